@@ -1,0 +1,58 @@
+"""Cone activations, and an honest answer to whether they help on your data.
+
+Names load on first use, so importing the package loads no framework.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from hyperstrip import functional, geometry, jax, keras, sklearn
+    from hyperstrip.errors import InputError
+    from hyperstrip.layers import Cone, ParabolicCone, ParameterizedCone
+    from hyperstrip.study.compare import compare
+    from hyperstrip.study.result import Study, load
+    from hyperstrip.study.verdict import verdict
+    from hyperstrip.surgery.convert import convert
+    from hyperstrip.surgery.diagnose import diagnose
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Cone",
+    "InputError",
+    "ParabolicCone",
+    "ParameterizedCone",
+    "Study",
+    "compare",
+    "convert",
+    "diagnose",
+    "load",
+    "verdict",
+]
+
+_HOMES = {
+    "Cone": "layers",
+    "ParabolicCone": "layers",
+    "ParameterizedCone": "layers",
+    "InputError": "errors",
+    "Study": "study.result",
+    "compare": "study.compare",
+    "load": "study.result",
+    "verdict": "study.verdict",
+    "convert": "surgery.convert",
+    "diagnose": "surgery.diagnose",
+}
+_MODULES = ("functional", "geometry", "jax", "keras", "sklearn")
+
+
+def __getattr__(name: str) -> Any:
+    if name in _MODULES:
+        return import_module(f"{__name__}.{name}")
+    if name in _HOMES:
+        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted([*_HOMES, *_MODULES])

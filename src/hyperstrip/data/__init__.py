@@ -1,0 +1,1 @@
+"""Tables, images and named data sets, read into one `Data`."""

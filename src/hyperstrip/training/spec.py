@@ -1,0 +1,74 @@
+"""What to train, and the interface that every runner offers."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+
+from hyperstrip.activations import Activation
+
+METRICS = ("accuracy", "balanced_accuracy", "auc", "log_loss", "r2")
+
+MEASURES = (
+    "train_loss",  # mean over the epoch's batches
+    "val_loss",
+    "val_score",  # in the recipe's metric
+    "val_accuracy",  # NaN for regression
+    "test_loss",
+    "test_score",
+    "test_accuracy",
+    "gradient_norm",  # the largest over the epoch's steps
+    # Of the activation under test, on the first training rows at the epoch's end:
+    "dead",  # share of units whose slope is small on every row
+    "past_apex",  # share of inputs beyond the apex; NaN unless a cone
+    "mean_slope",  # mean of |g'(z)|
+    "small_slope",  # share of inputs with |g'(z)| < 0.1
+    "alpha",  # NaN unless the parameterized cone, as are the next two
+    "beta",
+    "gamma",
+)
+
+
+@dataclass(frozen=True)
+class Trial:
+    activation: Activation
+    width: int
+    lr: float
+    seed: int
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """The settings that all trials of a study share."""
+
+    epochs: int
+    batch_size: int
+    metric: str = "accuracy"
+    dropout: float = 0.0
+    """After the activation under test, in the built-in models."""
+    device: str = "cpu"
+    precision: str = "fp32"
+    """fp32 or bf16."""
+    model: Callable[..., Any] | None = None
+    """The user's `factory(activation, width)`; None for the built-in models."""
+
+
+class Stack(Protocol):
+    """Trials that train together. Each trains as it would alone."""
+
+    epoch: int
+    """Epochs finished."""
+    parameters: list[int]
+    """Each trial's count of trainable numbers."""
+
+    def advance(self, epochs: int) -> np.ndarray:
+        """Train on, and return float32 (trials, epochs, MEASURES).
+
+        From the epoch in which a trial diverges, all its measures are NaN.
+        """
+
+    def state(self) -> dict[str, np.ndarray]:
+        """All that `restore` needs to go on exactly, as plain numeric arrays."""
+
+    def restore(self, state: Mapping[str, np.ndarray]) -> None: ...
