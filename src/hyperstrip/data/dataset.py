@@ -1,9 +1,12 @@
 """What every reader produces and the engine trains on."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 import numpy as np
+
+from hyperstrip.data.identity import linked_rows
 
 Task = Literal["classification", "regression"]
 
@@ -48,3 +51,8 @@ class Data:
     @property
     def outputs(self) -> int:
         return len(self.classes) or 1
+
+    @cached_property
+    def units(self) -> np.ndarray:
+        """For each row, the number that it shares with its copies and with its group."""
+        return linked_rows(self.x, self.groups)

@@ -1,0 +1,61 @@
+"""What was understood of the data, for people and for the study's record."""
+
+import hashlib
+
+import numpy as np
+
+from hyperstrip.data.dataset import Data
+
+CLASSES_SHOWN = 12
+
+
+def describe(data: Data) -> list[str]:
+    """Plain lines: rows, task, target, classes, the split, and what was left out and why."""
+    lines = [_size(data), _task(data), *_classes(data), _split(data), *data.notes]
+    return ["".join(c if c.isprintable() else " " for c in line) for line in lines]
+
+
+def fingerprint(data: Data) -> str:
+    """A digest of all that training sees, and so of no name or spelling."""
+    digest = hashlib.sha256(f"{data.outputs}".encode())
+    for array in (data.x, data.y, data.test, data.groups):
+        if array is None:
+            digest.update(b"none")
+        else:
+            digest.update(f"{array.dtype}{array.shape}".encode())
+            digest.update(np.ascontiguousarray(array).data)
+    return digest.hexdigest()[:32]
+
+
+def _size(data: Data) -> str:
+    if data.is_table:
+        return f"{data.name}: {len(data.x):,} rows, {data.x.shape[1]:,} features"
+    return f"{data.name}: {len(data.x):,} images of {'×'.join(map(str, data.x.shape[1:]))}"
+
+
+def _task(data: Data) -> str:
+    if data.classes:
+        return f"Task: classification of '{data.target}', {len(data.classes):,} classes"
+    return f"Task: regression of '{data.target}', from {data.y.min():g} to {data.y.max():g}"
+
+
+def _classes(data: Data) -> list[str]:
+    if not data.classes:
+        return []
+    counts = np.bincount(data.y, minlength=len(data.classes))
+    shown = [f"{name} ({count:,})" for name, count in zip(data.classes, counts, strict=True)]
+    if len(shown) > CLASSES_SHOWN:
+        shown[CLASSES_SHOWN:] = [f"and {len(shown) - CLASSES_SHOWN:,} more"]
+    return [f"Classes: {', '.join(shown)}"]
+
+
+def _split(data: Data) -> str:
+    if data.test is not None:
+        return f"Split: a fixed test set of {len(data.test):,}"
+    line = "Split: anew for each seed"
+    units = data.units.max() + 1
+    if data.groups is not None:
+        return f"{line}, in {units:,} groups that each stay on one side"
+    if units < len(data.y):
+        return f"{line}; {len(data.y) - units:,} rows repeat another and stay on its side"
+    return line
