@@ -17,12 +17,15 @@ def kernel(function: Callable[..., Any]) -> Any:
         return numba.njit(no_cfunc_wrapper=True, **_OPTIONS)(function)
 
 
-def helper(function: Callable[..., Any]) -> Any:
-    """Compile a function that only kernels call. It is cached as a part of them."""
-    return numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
+def helper(function: Callable[..., Any], **options: Any) -> Any:
+    """Compile a function that only kernels call. It is cached as a part of them.
+
+    It cannot allocate, and in return counts no references, so it compiles and runs faster.
+    """
+    unwrapped = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
+    return numba.njit(**(_OPTIONS | unwrapped | options))(function)
 
 
 def inline(function: Callable[..., Any]) -> Any:
     """A `helper` for inner loops, whose vectors must stay in registers."""
-    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "forceinline": True}
-    return numba.njit(**options, **_OPTIONS)(function)
+    return helper(function, forceinline=True)

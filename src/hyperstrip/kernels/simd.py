@@ -53,7 +53,7 @@ def _lanewise(function: Any, arity: int, build: Callable[..., Any], mask: bool =
         lanes, pairs = signature.return_type.lanes, zip(values, signature.args, strict=True)
         return build(builder, *(_spread(context, builder, *pair, lanes) for pair in pairs))
 
-    operand = (Vector, types.Number)
+    operand = (Vector, types.Number, types.Boolean)
     for first in operand:
         if arity == 1 and first is Vector:
             lower_builtin(function, first)(lower)
@@ -120,7 +120,9 @@ exponent = _operation(1, _exponent)  # floor(log2(v)) of a positive normal numbe
 where = _operation(3, lambda builder, mask, a, b: builder.select(mask, a, b))
 
 
-def _address(context: Any, builder: Any, kind: Any, array: Any, offset: Any, vector: Any) -> Any:
+def vector_address(
+    context: Any, builder: Any, kind: Any, array: Any, offset: Any, vector: Any
+) -> Any:
     data = context.make_array(kind)(context, builder, array).data
     return builder.bitcast(builder.gep(data, [offset]), vector.llvm.as_pointer())
 
@@ -133,7 +135,7 @@ def load_lanes(_: Any, array: Any, offset: Any, lanes: Any) -> Any:
     vector = Vector(lanes.literal_value)
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        address = _address(context, builder, array, values[0], values[1], vector)
+        address = vector_address(context, builder, array, values[0], values[1], vector)
         return builder.load(address, align=4, typ=vector.llvm)
 
     return vector(array, types.intp, lanes), build
@@ -147,7 +149,7 @@ def load(_: Any, array: Any, offset: Any) -> Any:
     vector = Vector(LANES)
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        address = _address(context, builder, array, values[0], values[1], vector)
+        address = vector_address(context, builder, array, values[0], values[1], vector)
         return builder.load(address, align=4, typ=vector.llvm)
 
     return vector(array, types.intp), build
@@ -156,7 +158,7 @@ def load(_: Any, array: Any, offset: Any) -> Any:
 @intrinsic
 def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        address = _address(context, builder, array, values[0], values[1], vector)
+        address = vector_address(context, builder, array, values[0], values[1], vector)
         builder.store(values[2], address, align=4)
         return context.get_dummy_value()
 

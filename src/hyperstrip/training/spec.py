@@ -10,6 +10,9 @@ from hyperstrip.activations import Activation
 
 METRICS = ("accuracy", "balanced_accuracy", "auc", "log_loss", "r2")
 
+ADAM_BETAS, ADAM_EPSILON = (0.9, 0.999), 1e-8
+SMALL_SLOPE = 0.1
+
 MEASURES = (
     "train_loss",  # mean over the epoch's batches
     "val_loss",
@@ -19,11 +22,11 @@ MEASURES = (
     "test_score",
     "test_accuracy",
     "gradient_norm",  # the largest over the epoch's steps
-    # Of the activation under test, on the first training rows at the epoch's end:
+    # Of the activation under test, on a sample of training rows at the epoch's end:
     "dead",  # share of units whose slope is small on every row
     "past_apex",  # share of inputs beyond the apex; NaN unless a cone
     "mean_slope",  # mean of |g'(z)|
-    "small_slope",  # share of inputs with |g'(z)| < 0.1
+    "small_slope",  # share of inputs with |g'(z)| < SMALL_SLOPE
     "alpha",  # NaN unless the parameterized cone, as are the next two
     "beta",
     "gamma",
@@ -72,3 +75,16 @@ class Stack(Protocol):
         """All that `restore` needs to go on exactly, as plain numeric arrays."""
 
     def restore(self, state: Mapping[str, np.ndarray]) -> None: ...
+
+
+def mark_diverged(measures: np.ndarray, diverged: np.ndarray, scored: np.ndarray) -> None:
+    """Blank each trial from its first epoch with a loss that is not finite, and note it.
+
+    `scored` is (trials, 2): whether each has validation rows, and test rows.
+    """
+    losses = measures[..., [MEASURES.index(f"{part}_loss") for part in ("train", "val", "test")]]
+    broken = ~np.isfinite(losses)
+    broken[..., 1:] &= scored[:, None]
+    blank = np.logical_or.accumulate(broken.any(axis=-1), axis=1) | diverged[:, None]
+    measures[blank] = np.nan
+    diverged |= blank.any(axis=1)

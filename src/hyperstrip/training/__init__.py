@@ -1,0 +1,1 @@
+"""The engine: every study, figure and estimator trains through here."""
