@@ -1,0 +1,142 @@
+"""The charts of a study."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from hyperstrip.report import axis
+from hyperstrip.report.charts import LineChart, Row, RowChart, styles
+from hyperstrip.study.findings import Findings
+from hyperstrip.study.selection import CELL
+from hyperstrip.study.statistics import ALPHA, paired
+
+MOST_EPOCHS_DRAWN = 80
+BANDS = "Lines are means over seeds, and bands reach one standard deviation."
+SHAPE_NAMES = {"alpha": "α (exponent)", "beta": "β (height)", "gamma": "γ (apex)"}
+
+
+def differences(findings: Findings) -> RowChart:
+    scale, style = findings.design.scale, styles(findings.activations)
+    factor = scale.to_percent or 1
+    panels: dict[str, list[Row]] = {f"width {width}": [] for width in findings.widths}
+    for row in findings.verdicts.itertuples():
+        interval, text = (factor * row.low, factor * row.high), scale.number(row.difference, True)
+        panels[f"width {row.width}"].append(
+            Row(style[row.activation], factor * row.difference, text, interval, verdict=row.verdict)
+        )
+    spans = findings.verdicts[["difference", "low", "high"]].to_numpy(float).ravel()
+    return RowChart(
+        f"Difference from {findings.design.baseline} in {scale.heading}",
+        f"{'Right' if scale.sign > 0 else 'Left'} is better. The shaded strip is the margin, "
+        f"±{scale.gap(findings.margin)}. Intervals are 95%, widened for the number of comparisons.",
+        panels,
+        axis.fit(factor * np.r_[spans, -findings.margin, findings.margin]),
+        factor * findings.margin,
+    )
+
+
+def by_width(findings: Findings) -> LineChart:
+    scale, widths = findings.design.scale, findings.widths
+    rows = []
+    for (name, width), scores in findings.chosen.groupby(CELL)["score"]:
+        mean = paired((scale.to_percent or 1) * scores.to_numpy(), findings.design.overlap)
+        rows.append(("", name, widths.index(width), mean.mean, *mean.interval(ALPHA)))
+    points = pd.DataFrame(rows, columns=["panel", "series", "x", "y", "low", "high"])
+    if scale.to_percent:
+        points[["low", "high"]] = points[["low", "high"]].clip(0, 100)
+    return LineChart(
+        f"Mean {scale.heading}",
+        "Bars are 95% intervals of each mean alone. The verdict pairs seeds, so it can tell "
+        "apart two activations whose bars overlap.",
+        points,
+        axis.Axis(-0.5, len(widths) - 0.5, tuple(range(len(widths)))),
+        axis.fit(points[["y", "low", "high"]]),
+        "width",
+        findings.activations,
+        bars=True,
+        tick_names=list(map(str, widths)),
+    )
+
+
+def seeds(findings: Findings) -> RowChart:
+    scale, style = findings.design.scale, styles(findings.activations)
+    factor = scale.to_percent or 1
+    cells = dict(list(findings.chosen.dropna(subset="score").groupby(CELL)))
+    panels: dict[str, list[Row]] = {f"width {width}": [] for width in findings.widths}
+    for row in findings.scores.dropna(subset="mean").itertuples():
+        own = cells[row.activation, row.width]
+        dots = list(zip(factor * own["score"], own["diverged"], strict=True))
+        panels[f"width {row.width}"].append(
+            Row(style[row.activation], factor * row.mean, scale.number(row.mean), dots=dots)
+        )
+    note = "A dot is a seed, and the upright line is the mean."
+    if findings.chosen["diverged"].any():
+        note += " A cross is a diverged trial, at the score that it counts as."
+    x = axis.fit(factor * findings.chosen["score"])
+    return RowChart(f"Each seed's {scale.heading}", note, panels, x)
+
+
+def score_curves(findings: Findings, widths: Sequence[int] = ()) -> LineChart:
+    scale = findings.design.scale
+    return curves(findings, "score", f"Mean {scale.heading}", scale.to_percent or 1, widths)
+
+
+def curves(
+    findings: Findings,
+    measure: str,
+    title: str,
+    factor: float = 1,
+    widths: Sequence[int] = (),
+    note: str = BANDS,
+) -> LineChart:
+    """One column of the curves against the epoch, with a panel for each width."""
+    points = _bands(findings, measure, factor, widths)
+    log = measure.endswith(("_loss", "_norm"))
+    return _by_epoch(title, note, points, findings.activations, log)
+
+
+def learned_shape(findings: Findings) -> LineChart:
+    parts = {name: _bands(findings, measure) for measure, name in SHAPE_NAMES.items()}
+    points = pd.concat(
+        part.assign(panel=part["series"] + ", " + part["panel"], series=name)
+        for name, part in parts.items()
+    )
+    note = f"β − |z − γ|^α is Cone where all three are 1, and Parabolic-Cone where α is 2. {BANDS}"
+    return _by_epoch("Mean over the layer", note, points, ["", *parts])
+
+
+def _bands(
+    findings: Findings, measure: str, factor: float = 1, widths: Sequence[int] = ()
+) -> pd.DataFrame:
+    assert findings.curves is not None
+    table, last = findings.curves, findings.curves["epoch"].max()
+    # Denser early on, where curves bend.
+    drawn = np.geomspace(1 + last / 10, 1.1 * last, MOST_EPOCHS_DRAWN) - last / 10
+    keep = table["epoch"].isin(drawn.round()) | (last <= MOST_EPOCHS_DRAWN)
+    keep &= table["width"].isin(widths or findings.widths) & np.isfinite(table[measure])
+    table = table.loc[keep, [*CELL, "epoch", measure]].astype({measure: float})
+    groups = table.groupby(["width", "activation", "epoch"], observed=True)[measure]
+    over = (factor * groups.agg(["mean", "std", "min", "max"])).reset_index()
+    return pd.DataFrame(
+        {
+            "panel": "width " + over["width"].astype(str),
+            "series": over["activation"].astype(str),
+            "x": over["epoch"],
+            "y": over["mean"],
+            "low": np.fmax(over["mean"] - over["std"], over["min"]),
+            "high": np.fmin(over["mean"] + over["std"], over["max"]),
+        }
+    )
+
+
+def _by_epoch(
+    title: str, note: str, points: pd.DataFrame, order: Sequence[str], log: bool = False
+) -> LineChart:
+    last = int(max(points["x"], default=1))
+    # The first moments of a long run would squeeze the rest of it into a sliver.
+    settled = points[points["x"] > math.floor(last / 40)]
+    y = axis.fit(settled[["y", "low", "high"]], log)
+    title += " (log scale)" * y.log
+    return LineChart(title, note, points, axis.counting(last), y, "epoch", order)

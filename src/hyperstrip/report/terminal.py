@@ -1,0 +1,46 @@
+"""The verdict in a few lines. Everything is printed as `Text`, so names are never markup."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from hyperstrip.report.tables import score_caption, score_table
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from hyperstrip.study.result import Study
+
+STYLES = {"better than": "bold blue", "worse than": "bold dark_orange", "equivalent to": "bold"}
+
+
+def show(study: Study, console: Console) -> None:
+    findings = study.findings
+    console.print(Text(score_caption(findings)))
+    console.print(as_rich(score_table(findings)))
+    console.print(Text(findings.headline, "bold"))
+    lines = Table.grid(padding=(0, 1))
+    lines.add_column()
+    lines.add_column(overflow="fold")
+    for sentence in (*findings.sentences, *findings.answers):
+        text = Text(sentence)
+        for words, style in STYLES.items():
+            text.highlight_words([words], style)
+        lines.add_row("-", text)
+    for caveat in findings.caveats:
+        lines.add_row("!", Text(caveat))
+    console.print(lines)
+
+
+def as_rich(frame: pd.DataFrame) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
+    for place, name in enumerate(frame):
+        table.add_column(Text(str(name)), justify="right" if place else "left", overflow="fold")
+    for row in frame.itertuples(index=False):
+        table.add_row(*(Text(str(cell)) for cell in row))
+    return table

@@ -1,0 +1,61 @@
+"""Picks each activation's learning rate on validation data, and scores diverged trials."""
+
+import numpy as np
+import pandas as pd
+
+from hyperstrip.study.design import Design
+
+CELL = ["activation", "width"]
+TRIAL = [*CELL, "lr", "seed"]
+
+
+def choose(trials: pd.DataFrame, curves: pd.DataFrame | None, design: Design) -> pd.DataFrame:
+    """One trial for each activation, width and seed, with the `score` that it counts as.
+
+    `best_lr` is the best rate pooled over seeds. A resplit table cannot use it, because one
+    seed's validation rows are another's test rows; there each seed picks its own.
+    """
+    ranked = _with_merit(trials, curves, design)
+    best = _best(_pooled(ranked), CELL)[[*CELL, "lr"]].rename(columns={"lr": "best_lr"})
+    ranked = ranked.merge(best, on=CELL, how="left")
+    if design.resplit:
+        picked = _best(ranked, [*CELL, "seed"]).sort_index()
+    else:
+        picked = ranked[ranked["lr"] == ranked["best_lr"]]
+    picked = picked.assign(score=counted(picked, design.test, design))
+    return picked.drop(columns=["merit", "loss"]).reset_index(drop=True)
+
+
+def counted(trials: pd.DataFrame, column: str, design: Design) -> pd.Series:
+    """The column with diverged trials at chance, and never ahead of one that finished."""
+    sign = design.scale.sign
+    merit = sign * trials[column].astype(float).mask(trials["diverged"])
+    worst = merit.min()
+    chance = worst - abs(worst) if design.chance is None else sign * design.chance
+    floor = np.fmin(merit.groupby(trials["seed"]).transform("min"), chance)
+    return sign * merit.mask(trials["diverged"], floor)
+
+
+def _with_merit(trials: pd.DataFrame, curves: pd.DataFrame | None, design: Design) -> pd.DataFrame:
+    trials = trials.assign(diverged=trials["status"] != "ok", loss=np.nan)
+    if curves is not None and "val_loss" in curves:
+        # Small validation sets often tie on accuracy, and the loss tells the rates apart.
+        last = curves.loc[curves["epoch"] == curves["epoch"].max(), [*TRIAL, "val_loss"]]
+        trials["loss"] = trials[TRIAL].merge(last, on=TRIAL, how="left")["val_loss"].to_numpy()
+    return trials.assign(merit=design.scale.sign * counted(trials, design.val, design))
+
+
+def _pooled(trials: pd.DataFrame) -> pd.DataFrame:
+    """Each rate's means, over the seeds that ran the most rates, so that like meets like."""
+    rates = trials.groupby([*CELL, "seed"], observed=True)["lr"].transform("size")
+    most = rates.groupby([trials[key] for key in CELL], observed=True).transform("max")
+    groups = trials[rates == most].groupby([*CELL, "lr"], observed=True)
+    return groups[["merit", "diverged", "loss"]].mean().reset_index()
+
+
+def _best(candidates: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
+    order = ["failed", "merit", "diverged", "loss", "lr"]
+    ranked = candidates.assign(failed=candidates["diverged"] == 1).sort_values(
+        order, ascending=[key != "merit" for key in order]
+    )
+    return ranked.drop_duplicates(keys).drop(columns="failed")

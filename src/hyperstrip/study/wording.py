@@ -1,0 +1,130 @@
+"""The verdict in plain sentences."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from hyperstrip.activations import CONTROLS
+from hyperstrip.study.statistics import FEWEST_SEEDS
+
+if TYPE_CHECKING:
+    from hyperstrip.study.findings import Findings
+
+NO_WIDTH = 0
+"""The width of scores that came without one."""
+
+
+def listed(items: Iterable[object], last: str = "and") -> str:
+    *most, final = map(str, items)
+    return f"{', '.join(most)} {last} {final}" if most else final
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def at(widths: Iterable[int]) -> str:
+    known = [width for width in widths if width != NO_WIDTH]
+    return f" at width{'s' * (len(known) > 1)} {listed(known)}" if known else ""
+
+
+def cells(table: pd.DataFrame) -> str:
+    """Names a table's rows: "cone and tanh at widths 4 and 8; relu at width 4"."""
+    places: dict[str, list[object]] = {}
+    for name, widths in table.groupby("activation", sort=False)["width"]:
+        places.setdefault(at(widths), []).append(name)
+    return "; ".join(listed(names) + place for place, names in places.items())
+
+
+def headline(findings: Findings) -> str:
+    verdicts, baseline = findings.verdicts, findings.design.baseline
+    if findings.chosen["diverged"].all():
+        return "No verdict: every trial diverged. Try lower learning rates."
+    if verdicts.empty:
+        return f"No verdict: there is nothing to compare with {baseline}."
+    if (seeds := verdicts["seeds"].max()) < FEWEST_SEEDS:
+        return f"No verdict from {count(seeds, 'paired seed')}: it takes at least {FEWEST_SEEDS}."
+    candidates = verdicts[~verdicts["activation"].isin(CONTROLS)]
+    if candidates.empty:
+        candidates = verdicts
+    outcomes = set(candidates["verdict"])
+    if "better" in outcomes:
+        return _winners(candidates[candidates["verdict"] == "better"], findings)
+    if (verdicts["verdict"] == "better").any():
+        winners = verdicts[verdicts["verdict"] == "better"]
+        return f"Only a control is shown to beat {baseline}: {cells(winners)}."
+    if "inconclusive" in outcomes:
+        return f"No activation is shown to beat {baseline}."
+    rest = listed([word for word in ("equivalent", "worse") if word in outcomes], "or")
+    return f"Keep {baseline}: at every width tried, the others are {rest}."
+
+
+def _winners(winners: pd.DataFrame, findings: Findings) -> str:
+    text = f"Better than {findings.design.baseline}: {cells(winners)}."
+    if (winners["no_better_than"] != "").all():
+        controls = listed(winners["no_better_than"].unique(), "or")
+        return f"{text[:-1]}, but not shown to beat the {controls} control."
+    return text
+
+
+def sentences(findings: Findings) -> list[str]:
+    lines = []
+    for name, rows in findings.verdicts.groupby("activation", sort=False):
+        parts = [
+            _outcome(str(verdict), alike, findings)
+            for verdict, alike in rows.groupby("verdict", sort=False)
+        ]
+        lines.append(f"{name}{' (control)' * (name in CONTROLS)} is {'; '.join(parts)}.")
+    return lines
+
+
+def _outcome(verdict: str, rows: pd.DataFrame, findings: Findings) -> str:
+    scale, baseline, place = findings.design.scale, findings.design.baseline, at(rows["width"])
+    if verdict == "equivalent":
+        return f"equivalent to {baseline}{place} (within {scale.gap(findings.margin)})"
+    if verdict == "inconclusive":
+        return f"inconclusive{place}{_detectable(rows['detectable'], findings)}"
+    gaps = rows["difference"].abs()
+    small = ", less than the margin" * bool((gaps < findings.margin).all())
+    return f"{verdict} than {baseline}{place} (by {_in_turn(gaps, findings)}{small})"
+
+
+def _detectable(gaps: pd.Series, findings: Findings) -> str:
+    if (gaps == math.inf).any():
+        return " (too few seeds to detect any difference)"
+    if not (gaps > 0).all():
+        return " (the scores do not vary enough to test)"
+    return f" (smallest detectable difference: {_in_turn(gaps, findings)})"
+
+
+def _in_turn(gaps: pd.Series, findings: Findings) -> str:
+    scale = findings.design.scale
+    return listed([*map(scale.number, gaps.iloc[:-1]), scale.gap(gaps.iloc[-1])])
+
+
+def answers(findings: Findings) -> list[str]:
+    design = findings.design
+    if findings.narrowest_width["width"].isna().all():
+        return []
+    goal = (
+        f"to come within {design.scale.gap(findings.margin)} of {design.baseline}'s best mean "
+        f"{design.scale.label} ({design.scale.score(findings.target)})"
+    )
+    lines = []
+    if len(findings.widths) > 1:
+        lines.append(f"Narrowest width {goal}: {_each(findings.narrowest_width, 'width')}.")
+        goal = "to get there"
+    if findings.curves is not None:
+        lines.append(f"Fewest epochs {goal}: {_each(findings.fewest_epochs, 'epochs')}.")
+    return lines
+
+
+def _each(table: pd.DataFrame, column: str) -> str:
+    parts = [f"{value} for {listed(names)}" for value, names in table.groupby(column)["activation"]]
+    if len(missed := table.loc[table[column].isna(), "activation"]):
+        parts.append(f"not reached by {listed(missed, 'or')}")
+    return "; ".join(parts)
