@@ -127,20 +127,6 @@ def vector_address(
     return builder.bitcast(builder.gep(data, [offset]), vector.llvm.as_pointer())
 
 
-@intrinsic(prefer_literal=True)
-def load_lanes(_: Any, array: Any, offset: Any, lanes: Any) -> Any:
-    """A constant number of `lanes` at a flat offset of a contiguous float32 array, unchecked."""
-    if not isinstance(lanes, types.IntegerLiteral) or array.dtype != types.float32:
-        return None
-    vector = Vector(lanes.literal_value)
-
-    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        address = vector_address(context, builder, array, values[0], values[1], vector)
-        return builder.load(address, align=4, typ=vector.llvm)
-
-    return vector(array, types.intp, lanes), build
-
-
 @intrinsic
 def load(_: Any, array: Any, offset: Any) -> Any:
     """`LANES` numbers at a flat offset of a contiguous float32 array, unchecked."""

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from hyperstrip.kernels.jit import helper
-from hyperstrip.kernels.simd import LANES, load, load_lanes, store, where
+from hyperstrip.kernels.jit import helper, inline
+from hyperstrip.kernels.simd import LANES, load, store, where
 from hyperstrip.training.conv.layout import BORDER, FIRST, WINDOW_LANES, Geometry, Scratch
 from hyperstrip.training.conv.pool import pool
 from hyperstrip.training.matmul import matmul
@@ -73,9 +73,26 @@ def first_backward(
             store(by_bias, at % FIRST, load(by_bias, at % FIRST) + passed)
         for channel in range(FIRST):
             for lane in range(0, by_filters.shape[1], WINDOW_LANES):
-                sums = load_lanes(by_filters[channel], lane, WINDOW_LANES)
-                for at in range(channel, columns * FIRST, FIRST):
-                    window = int(winners[np.uintp(row * columns * FIRST + at)]) + lane
-                    factor = by_map[np.uintp(start + at)]
-                    sums += load_lanes(scratch.strips, window, WINDOW_LANES) * factor
-                store(by_filters[channel], lane, sums)
+                to = channel * by_filters.shape[1] + lane
+                s0, s1, s2, s3, s4 = _load_window(by_filters, to)
+                for column in range(columns):
+                    at = column * FIRST + channel
+                    offset = int(winners[np.uintp(row * columns * FIRST + at)]) + lane
+                    x0, x1, x2, x3, x4 = _load_window(scratch.strips, offset)
+                    g = by_map[np.uintp(start + at)]
+                    s0, s1, s2, s3, s4 = (
+                        s0 + x0 * g,
+                        s1 + x1 * g,
+                        s2 + x2 * g,
+                        s3 + x3 * g,
+                        s4 + x4 * g,
+                    )
+                for part, sums in enumerate((s0, s1, s2, s3, s4)):
+                    store(by_filters, to + part * LANES, sums)
+
+
+@inline
+def _load_window(array: np.ndarray, at: int) -> tuple:
+    """`WINDOW_LANES` numbers. As one long vector they would not stay in registers."""
+    head = load(array, at), load(array, at + LANES), load(array, at + 2 * LANES)
+    return (*head, load(array, at + 3 * LANES), load(array, at + 4 * LANES))
