@@ -2,14 +2,14 @@
 
 import io
 import pickle
-import tarfile
-import zlib
 from collections.abc import Iterator
-from pathlib import Path, PurePosixPath
+from itertools import islice
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from hyperstrip.data.archives import archive_files, is_archive
 from hyperstrip.data.dataset import Data
 from hyperstrip.errors import InputError
 
@@ -23,7 +23,6 @@ PLACES = (
     "cifar-10-binary.tar.gz",
     "cifar-10-python.tar.gz",
 )
-ARCHIVE_ENDINGS = (".tar", ".tar.gz", ".tgz")
 
 
 def find_cifar(path: Path) -> Path | None:
@@ -44,10 +43,7 @@ def read_cifar(path: Path) -> Data:
             for channel in range(3):  # several times as fast as one transposed copy
                 x[number, ..., channel] = planes[:, channel]
     if missing:
-        raise InputError(
-            f"{path} lacks CIFAR-10's {missing[0]}. Give a whole copy of CIFAR-10, "
-            "or unpack other data and give its folder."
-        )
+        raise InputError(f"{path} lacks CIFAR-10's {missing[0]}. Give a whole copy.")
     test = np.arange(y.size - BATCH_ROWS, y.size)
     return Data(x.reshape(-1, 32, 32, 3), y.ravel(), CLASSES, "cifar10", "label", test=test)
 
@@ -55,7 +51,10 @@ def read_cifar(path: Path) -> Data:
 def _may_hold_batches(path: Path) -> bool:
     if path.is_dir():
         return any(_batch_files(path))
-    return path.is_file() and path.name.endswith(ARCHIVE_ENDINGS)
+    if not is_archive(path):
+        return False
+    first_files = islice(archive_files(path), 3)  # the published ones also hold two small files
+    return any(file.name.removesuffix(".bin") in BATCHES for file, _ in first_files)
 
 
 def _batch_files(folder: Path) -> Iterator[Path]:
@@ -68,14 +67,7 @@ def _folder_batches(folder: Path) -> Iterator[tuple[str, bytes]]:
 
 
 def _archive_batches(path: Path) -> Iterator[tuple[str, bytes]]:
-    try:
-        with tarfile.open(path) as archive:
-            for member in archive:
-                name = PurePosixPath(member.name).name
-                if name.removesuffix(".bin") in BATCHES and (file := archive.extractfile(member)):
-                    yield name, file.read()
-    except (tarfile.TarError, EOFError, OSError, zlib.error) as error:
-        raise InputError(f"{path} is damaged or cut off. Download it again.") from error
+    return ((file.name, content) for file, content in archive_files(path))
 
 
 def _parse(content: bytes, file: Path) -> tuple[np.ndarray, np.ndarray]:

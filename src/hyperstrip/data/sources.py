@@ -1,36 +1,123 @@
 """From whatever the user names to `Data`."""
 
-from importlib.util import find_spec
+from collections.abc import Iterable, Mapping
+from dataclasses import fields, replace
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
+from hyperstrip.data.archives import is_archive
 from hyperstrip.data.cifar import find_cifar, read_cifar
 from hyperstrip.data.dataset import Data
+from hyperstrip.data.folders import read_images
+from hyperstrip.data.leaks import without_test_copies
+from hyperstrip.data.named import NAMES, load_named
+from hyperstrip.data.options import Options
+from hyperstrip.data.splits import split
 from hyperstrip.errors import InputError
 
+__all__ = ["load_data", "load_named"]
 
-def load_data(source: Any = None, *, task: str | None = None, **options: Any) -> Data:
-    if isinstance(source, Data):
+
+def load_data(
+    source: Any = None,
+    *,
+    target: str | int | None = None,
+    task: str | None = None,
+    drop: Iterable[str | int] | str | int | None = (),
+    group: Any = None,
+    test: Any = None,
+    encoding: str | None = None,
+    header_row: int | None = None,
+    decimal: str | None = None,
+    image_size: int | None = None,
+) -> Data:
+    """Read a named set, a table's file, a folder of images, a DataFrame, (X, y) or a Dataset.
+
+    `target`, `drop` and `group` take column names, or positions from 1. `test` is a second source
+    of the same kind. `header_row` counts from 1, and 0 says that there is no header.
+    """
+    dropped = (drop,) if isinstance(drop, str | int) else tuple(() if drop is None else drop)
+    options = Options(
+        target, task, dropped or None, group, test, encoding, header_row, decimal, image_size
+    )
+    source = "digits" if source is None else source
+    try:
+        if isinstance(source, Data):
+            options.refuse("data that is already loaded")
+            return source
+        if isinstance(source, str) and source in NAMES:
+            _refuse_for_classes(options, source, *["image_size"] * (source == "imagenette"))
+            return load_named(source, image_size=image_size)
+        return _load_own(_as_path(source), replace(options, test=_as_path(test)))
+    except OSError as error:
+        raise InputError(
+            f"Cannot read {error.filename or source}: {error.strerror}. Check the path and access."
+        ) from error
+
+
+def _load_own(source: Any, options: Options) -> Data:
+    if isinstance(source, Path) and (batches := find_cifar(source)):
+        _refuse_for_classes(options, "CIFAR-10")
+        return read_cifar(batches)
+    kind = _kind(source)
+    if options.test is not None and _kind(options.test) != kind:
+        raise InputError(f"The data is {kind}, so the test data has to be {kind} too.")
+    data = without_test_copies(READERS[kind](source, options))
+    split(data, seed=0)  # too few rows are refused now, before any training
+    return data
+
+
+def _as_path(source: Any) -> Any:
+    if not isinstance(source, str | PathLike):
         return source
-    if isinstance(source, tuple):
-        x, y = np.asarray(source[0], np.float32), np.asarray(source[1])
-        if task == "regression" or (task is None and y.dtype.kind == "f"):
-            return Data(x, y.astype(np.float64))
-        classes, y = np.unique(y, return_inverse=True)
-        return Data(x, y, tuple(map(str, classes)))
-    if source in (None, "digits"):
-        return load_named("digits")
-    return load_named("cifar10", source)
+    path = Path(source).expanduser()
+    if not source or not path.exists():
+        raise InputError(
+            f"There is no file or folder {str(source)!r}. "
+            f"Check the path, or name one of {', '.join(NAMES)}."
+        )
+    return path
 
 
-def load_named(name: str, folder: Any = None) -> Data:
-    if name == "digits":
-        file = Path(find_spec("sklearn").origin).parent / "datasets/data/digits.csv.gz"
-        table = np.loadtxt(file, np.float32, delimiter=",")
-        x, y = table[:, :-1].copy(), table[:, -1].astype(np.int64)
-        return Data(x, y, tuple("0123456789"), "digits", "digit")
-    if found := find_cifar(Path(folder)):
-        return read_cifar(found)
-    raise InputError(f"There is no data at {folder}. Check the path.")
+def _kind(source: Any) -> str:
+    if isinstance(source, Path):
+        return "a folder of images" if source.is_dir() or is_archive(source) else "a table"
+    if hasattr(source, "columns") and hasattr(source, "items"):
+        return "a table"
+    has_examples = hasattr(source, "__getitem__") or isinstance(source, Iterable)
+    is_loader = hasattr(source, "batch_sampler")
+    if has_examples and not (is_loader or hasattr(source, "shape") or isinstance(source, Mapping)):
+        return "(X, y) or a Dataset"
+    raise InputError(
+        f"Cannot read data of the type {type(source).__name__}. "
+        "Give a name, a path, a pandas DataFrame, (X, y) or a Dataset."
+    )
+
+
+def _refuse_for_classes(options: Options, source: str, *allowed: str) -> None:
+    if options.task == "classification":
+        allowed += ("task",)
+    options.refuse(source, allowed=allowed)
+
+
+def _images(root: Path, options: Options) -> Data:
+    _refuse_for_classes(options, "a folder of images", "test", "image_size")
+    return read_images(root, options.image_size, options.test)
+
+
+def _table(source: Any, options: Options) -> Data:
+    from hyperstrip.data.tables import read_table
+
+    allowed = tuple(option.name for option in fields(options) if option.name != "image_size")
+    options.refuse("a table", allowed=allowed)
+    return read_table(source, options)
+
+
+def _arrays(source: Any, options: Options) -> Data:
+    from hyperstrip.data.arrays import read_arrays
+
+    return read_arrays(source, options)
+
+
+READERS = {"a folder of images": _images, "a table": _table, "(X, y) or a Dataset": _arrays}

@@ -1,0 +1,160 @@
+"""Data that is already in memory: (X, y), or a torch Dataset. X keeps all its columns."""
+
+import sys
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from hyperstrip.data import limits, pictures
+from hyperstrip.data.dataset import Data
+from hyperstrip.data.formats import as_column
+from hyperstrip.data.interpret import ColumnReader, categories
+from hyperstrip.data.options import Options
+from hyperstrip.data.scaling import narrowed
+from hyperstrip.data.table import Table
+from hyperstrip.data.tables import read_table
+from hyperstrip.data.targets import Target, encode_target
+from hyperstrip.data.wording import counted
+from hyperstrip.errors import InputError
+
+CHANNELS = (1, 3, 4)
+
+
+def read_arrays(source: Any, options: Options) -> Data:
+    x, y = _pair(source, options.image_size)
+    if hasattr(x, "columns") or x.dtype.kind not in "biuf":
+        return _read_as_table(x, y, options)
+    options.refuse("arrays", allowed=("task", "group", "test", "image_size"))
+    groups = None if options.group is None else _groups(options.group, len(x))
+    training_rows = len(x)
+    if options.test is not None:
+        x, y, groups = _with_test(x, y, groups, options)
+    notes: list[str] = []
+    kept, (y, classes) = _target(y, options.task, x.ndim > 2, notes)
+    test = None if options.test is None else np.flatnonzero(np.flatnonzero(kept) >= training_rows)
+    if not kept.all():
+        notes.append(f"Left out {counted(np.count_nonzero(~kept), 'row')} with no target")
+        x, groups = x[kept], None if groups is None else groups[kept]
+    x = _images(x) if x.ndim > 2 else _numbers(x, notes)
+    return Data(x, y, classes, "arrays", "y", test=test, groups=groups, notes=tuple(notes))
+
+
+def _pair(source: Any, image_size: int | None) -> tuple[Any, np.ndarray]:
+    is_pair = isinstance(source, tuple | list) and len(source) == 2
+    x, y = source if is_pair else _drain(source, image_size)
+    x, y = x if hasattr(x, "columns") else _as_array(x), _as_array(y)
+    y = y[:, 0] if y.shape[1:] == (1,) else y
+    if x.ndim == 1 and not hasattr(x, "columns"):
+        x = x[:, None]
+    if not 2 <= x.ndim <= 4 or y.shape != x.shape[:1] or 0 in x.shape:
+        raise InputError(
+            f"X has the shape {x.shape} and y {y.shape}. "
+            "Give a row or an image in X for each label or number in y."
+        )
+    size = x.size * (1 if x.ndim > 2 and x.dtype == np.uint8 else 4)
+    limits.check_limit(size, limits.ARRAY_BYTES, "bytes in X", "Use a sample of it")
+    return x, y
+
+
+def _drain(dataset: Any, image_size: int | None) -> tuple[np.ndarray, list[np.ndarray]]:
+    """Each example is read once, so a random transform is drawn once."""
+    is_indexed = hasattr(dataset, "__len__") and not hasattr(dataset, "__iter__")
+    inputs, targets = [], []
+    size = 0
+    for example in (dataset[i] for i in range(len(dataset))) if is_indexed else dataset:
+        if not isinstance(example, tuple | list) or len(example) != 2:
+            raise InputError(f"Found a {type(example).__name__} as an example. Give (x, y) pairs.")
+        x, y = example
+        if isinstance(x, Image.Image):
+            image_size = image_size or pictures.default_size([min(x.size)])
+            x = pictures.square(x, image_size)
+        inputs.append(_as_array(x))
+        targets.append(_as_array(y))
+        size += inputs[-1].nbytes
+        limits.check_limit(size, limits.ARRAY_BYTES, "bytes of examples", "Use a subset")
+    x = _as_array(inputs)
+    return pictures.without_unused_colour(x) if image_size and x.ndim == 4 else x, targets
+
+
+def _as_array(values: Any) -> np.ndarray:
+    torch = sys.modules.get("torch")
+    if torch and isinstance(values, torch.Tensor):
+        values = values.float() if values.dtype == torch.bfloat16 else values
+        return values.numpy(force=True)
+    if hasattr(values, "toarray"):
+        limits.check_limit(4 * np.prod(values.shape), limits.ARRAY_BYTES, "bytes in X", "Use less")
+        return values.toarray()
+    try:
+        return np.asarray(values)
+    except ValueError as error:
+        raise InputError("The examples differ in shape. Resize them to one shape.") from error
+
+
+def _read_as_table(x: Any, y: np.ndarray, options: Options) -> Data:
+    import pandas as pd
+
+    def joined(x: Any, y: np.ndarray) -> pd.DataFrame:
+        frame = pd.DataFrame(x).reset_index(drop=True)
+        return pd.concat([frame, pd.Series(y, name="y")], axis="columns")
+
+    options.refuse("(X, y)", allowed=("task", "drop", "group", "test", "decimal"))
+    test = None if options.test is None else joined(*_pair(options.test, None))
+    return read_table(joined(x, y), replace(options, test=test))
+
+
+def _groups(group: Any, rows: int) -> np.ndarray:
+    labels = _as_array(group)
+    if labels.shape != (rows,):
+        raise InputError(f"With arrays, `group` needs a label for each of the {rows:,} rows.")
+    return categories(as_column(labels)).values
+
+
+def _with_test(
+    x: np.ndarray, y: np.ndarray, groups: np.ndarray | None, options: Options
+) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+    test_x, test_y = _pair(options.test, options.image_size)
+    test_x = _as_array(test_x)
+    is_scaled_alike = x.ndim == 2 or (x.dtype.kind == "f") == (test_x.dtype.kind == "f")
+    if test_x.shape[1:] != x.shape[1:] or test_x.dtype.kind not in "biuf" or not is_scaled_alike:
+        raise InputError(
+            f"A test example is {test_x.dtype} {test_x.shape[1:]} and a training example "
+            f"{x.dtype} {x.shape[1:]}. Prepare both in the same way."
+        )
+    if groups is not None:
+        groups = np.concatenate([groups, groups.max() + 1 + np.arange(len(test_y))])
+    return np.concatenate([x, test_x]), np.concatenate([y, test_y]), groups
+
+
+def _target(
+    y: np.ndarray, task: str | None, of_images: bool, notes: list[str]
+) -> tuple[np.ndarray, Target]:
+    """Which rows have a target, and those rows' targets."""
+    if task is None and of_images and y.dtype.kind in "iu":
+        task = "classification"
+    table = Table("y", [as_column(y)], np.arange(1, len(y) + 1))
+    column = ColumnReader(table).read(0, keep_words=task != "regression")
+    kept = ~column.missing
+    return kept, encode_target("y", column.keep(kept), task, notes)
+
+
+def _numbers(x: np.ndarray, notes: list[str]) -> np.ndarray:
+    x = x if x.dtype in (np.float32, np.float64) else x.astype(np.float64)
+    infinite = np.isinf(x)
+    if infinite.any():
+        notes.append(f"{counted(infinite.sum(), 'infinite value')} taken as missing")
+        x = np.where(infinite, np.nan, x)
+    return np.ascontiguousarray(narrowed(x))
+
+
+def _images(x: np.ndarray) -> np.ndarray:
+    if x.ndim == 3:
+        x = x[..., None]
+    elif x.shape[3] not in CHANNELS and x.shape[1] < x.shape[3]:
+        x = x.transpose(0, 2, 3, 1)
+    low, high = x.min(), x.max()
+    if not np.isfinite([low, high]).all():
+        raise InputError("The images hold NaN or infinite pixels. Replace them with numbers.")
+    is_bytes = x.dtype.kind in "iu" and low >= 0 and high <= 255
+    return np.ascontiguousarray(x, np.uint8 if is_bytes else np.float32)

@@ -1,0 +1,153 @@
+"""Whether a column holds numbers, dates or categories."""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from hyperstrip.data import spellings
+from hyperstrip.data.interpret.marks import DecimalMarks, is_day_first
+from hyperstrip.data.spellings import Numerals, matches, to_numpy
+from hyperstrip.data.table import Table
+from hyperstrip.data.wording import counted, quoted, tidy
+
+FEW_LEVELS = 20
+FEW_WORDS = 3
+STRAY_SHARE = 0.1
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    kind: Literal["number", "date", "category", "unusable"]
+    values: np.ndarray
+    """Numbers or days, NaN where missing; or positions in `labels`, −1 where missing."""
+    labels: pa.Array | None = None
+    """In the order in which they first appear, which no respelling changes."""
+    remark: str = ""
+
+    @property
+    def missing(self) -> np.ndarray:
+        return self.values < 0 if self.kind == "category" else np.isnan(self.values)
+
+    def keep(self, rows: np.ndarray) -> "Column":
+        return replace(self, values=self.values[rows])
+
+
+class ColumnReader:
+    def __init__(self, table: Table, decimal: str | None = None) -> None:
+        self.table = replace(table, columns=[_simplified(column) for column in table.columns])
+        self.marks = DecimalMarks(self.table, decimal)
+
+    def read(self, index: int, keep_words: bool = False) -> Column:
+        """With `keep_words`, any word among numbers makes the column one of categories."""
+        cells = self.table.columns[index]
+        if cells.type != pa.string():
+            return _typed(cells)
+        mark = self.marks.evident(index)
+        numbers = spellings.plain_numbers(cells, mark or ".")
+        if numbers is not None and (mark or not _has_point(cells)):
+            return _finite(numbers)
+        text = categories(cells)
+        parsed = self._parse(index, text)
+        return text if parsed is None else self._weigh_words(text, *parsed, keep_words)
+
+    def _parse(self, index: int, text: Column) -> tuple[Column, np.ndarray] | None:
+        """The labels as numbers or dates, if most are, and which of them say "no value"."""
+        labels = text.labels
+        assert labels is not None
+        gaps = matches(labels, spellings.NO_VALUE)
+        counts = np.bincount(text.values + 1, minlength=len(labels) + 1)[1:] * ~gaps
+
+        def most(found: np.ndarray) -> bool:
+            return 2 * counts[found].sum() > counts.sum() or 2 * found.sum() > (~gaps).sum()
+
+        if most(matches(labels, spellings.DATE)):
+            days = spellings.date_days(labels, is_day_first(labels, self.table.name(index)))
+            if most(~np.isnan(days)):
+                return Column("date", days), gaps
+        if most(matches(labels, spellings.CLOCK)):
+            return Column("number", spellings.clock_seconds(labels)), gaps
+        numerals = Numerals(labels)
+        if not most(numerals.is_number):
+            return None
+        values = numerals.values(self.marks.settle(index, labels, numerals))
+        units = np.where(numerals.is_number, numerals.units(), "")
+        values[~_in_usual_unit(units, counts * numerals.is_number) | np.isinf(values)] = np.nan
+        return Column("number", values), gaps
+
+    def _weigh_words(
+        self, text: Column, parsed: Column, gaps: np.ndarray, keep_words: bool
+    ) -> Column:
+        """Words among numbers are slips, or levels such as "3+", or the sign of a code."""
+        assert text.labels is not None
+        words = np.isnan(parsed.values) & ~(gaps & (not keep_words))
+        strays = np.append(words, False)[text.values]
+        column = replace(parsed, values=np.append(parsed.values, np.nan)[text.values])
+        if not strays.any():
+            return column
+        row, count = int(strays.argmax()), int(strays.sum())
+        example = f"{quoted(text.labels[text.values[row]].as_py())} in {self.table.place(row)}"
+        mixed = f"it mixes {parsed.kind}s with text such as {example}"
+        if keep_words or (len(words) <= FEW_LEVELS and count > max(1, len(strays) / 100)):
+            return replace(text, remark=f"taken as categories, as {mixed}")
+        if count <= STRAY_SHARE * len(strays) or words.sum() <= FEW_WORDS:
+            unread = f"{counted(count, 'cell')} with no {parsed.kind}"
+            return replace(column, remark=f"{unread} taken as missing, such as {example}")
+        return replace(column, kind="unusable", remark=mixed)
+
+
+def categories(cells: pa.ChunkedArray) -> Column:
+    """Cells as labels, of which those that differ only in case or spaces are one."""
+    spelled = pc.dictionary_encode(cells.cast(pa.string()).fill_null("")).combine_chunks()
+    labels = _tidy(spelled.dictionary)
+    keys = pc.if_else(pc.is_in(labels, pa.array(spellings.MISSING)), None, pc.utf8_lower(labels))
+    merged = to_numpy(pc.dictionary_encode(keys).indices.fill_null(-1))
+    levels, firsts = np.unique(merged, return_index=True)
+    values = merged[to_numpy(spelled.indices)].astype(np.int64)
+    return Column("category", values, labels.take(firsts[levels >= 0]))
+
+
+def _tidy(texts: pa.Array) -> pa.Array:
+    if not pc.all(pc.string_is_ascii(texts)).as_py():
+        texts = pa.array([tidy(text) for text in texts.to_pylist()], pa.string())
+    return pc.utf8_trim(pc.replace_substring_regex(texts, r"\s\s+|[\t\r\n]", " "), " \0")
+
+
+def _simplified(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Whatever is best read from its spelling becomes plain text."""
+    kind = cells.type.value_type if pa.types.is_dictionary(cells.type) else cells.type
+    is_text = kind in (pa.large_string(), pa.string_view(), pa.string(), pa.bool_(), pa.null())
+    return cells.cast(pa.string()) if is_text or pa.types.is_time(kind) else cells
+
+
+def _typed(cells: pa.ChunkedArray) -> Column:
+    kind = cells.type
+    if pa.types.is_dictionary(kind) and pa.types.is_primitive(kind.value_type):
+        return replace(categories(cells), remark="taken as categories, as its type says")
+    if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
+        return Column("date", spellings.as_days(to_numpy(cells)))
+    if pa.types.is_duration(kind):
+        return Column("number", to_numpy(cells) / np.timedelta64(1, "s"))
+    if pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind):
+        return _finite(to_numpy(cells.cast(pa.float64(), safe=False)))
+    return Column("unusable", np.full(len(cells), np.nan), remark=f"its type is {kind}")
+
+
+def _finite(numbers: np.ndarray) -> Column:
+    infinite = np.isinf(numbers)
+    if not infinite.any():
+        return Column("number", numbers)
+    remark = f"{counted(infinite.sum(), 'infinite value')} taken as missing"
+    return Column("number", np.where(infinite, np.nan, numbers), remark=remark)
+
+
+def _has_point(cells: pa.ChunkedArray) -> bool:
+    return pc.any(pc.match_substring(cells, ".")).as_py()
+
+
+def _in_usual_unit(units: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """5 kg and 300 g, or 900 and 1.2k, cannot be compared by their digits."""
+    codes = to_numpy(pc.dictionary_encode(pa.array(units, pa.string())).indices)
+    return codes == np.bincount(codes, counts).argmax()

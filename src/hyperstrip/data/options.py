@@ -1,0 +1,37 @@
+"""What the user may say about their data."""
+
+from dataclasses import dataclass, fields
+from typing import Any, get_args
+
+from hyperstrip.data.dataset import Task
+from hyperstrip.errors import InputError
+
+SMALLEST_IMAGE = 8  # the built-in network pools twice
+
+
+@dataclass(frozen=True, eq=False)
+class Options:
+    target: str | int | None = None
+    task: str | None = None
+    drop: tuple[str | int, ...] | None = None
+    group: Any = None
+    test: Any = None
+    encoding: str | None = None
+    header_row: int | None = None
+    decimal: str | None = None
+    image_size: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.task not in (None, *get_args(Task)):
+            raise InputError(f"Unknown task {self.task!r}. Give classification or regression.")
+        if self.image_size is not None and self.image_size < SMALLEST_IMAGE:
+            raise InputError(
+                f"An image size of {self.image_size} is too small. Give {SMALLEST_IMAGE} or more."
+            )
+
+    def refuse(self, source: str, *, allowed: tuple[str, ...] = ()) -> None:
+        """An option that has no effect would let the user believe that it had one."""
+        for option in fields(self):
+            if option.name not in allowed and getattr(self, option.name) is not None:
+                flag = option.name.replace("_", "-")
+                raise InputError(f"--{flag} does not apply to {source}. Leave it out.")

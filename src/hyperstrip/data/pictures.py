@@ -1,0 +1,87 @@
+"""Image files as the user sees them, cut to their centre square."""
+
+import io
+import os
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from statistics import median_low
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from hyperstrip.data import limits
+from hyperstrip.data.options import SMALLEST_IMAGE
+from hyperstrip.errors import InputError
+
+LARGEST_DEFAULT = 64
+SAMPLE = 50
+BATCH = 64
+MOST_THREADS = 16
+
+
+class Picture(NamedTuple):
+    path: str
+    content: bytes | None = None
+    """For a file in an archive."""
+
+
+def decode_all(pictures: Sequence[Picture], size: int | None) -> np.ndarray:
+    """uint8 (images, size, size, channels), with one channel if all are grey."""
+    sample = pictures[:: max(1, len(pictures) // SAMPLE)]
+    side = size or default_size(
+        [min(_decoded(picture, LARGEST_DEFAULT).size) for picture in sample]
+    )
+    check_image_bytes(len(pictures) * side * side * 3)
+    x = np.empty((len(pictures), side, side, 3), np.uint8)
+
+    def fill(start: int) -> None:
+        for row, picture in enumerate(pictures[start : start + BATCH], start):
+            x[row] = square(_decoded(picture, side), side)
+
+    with ThreadPoolExecutor(min(os.cpu_count() or 1, MOST_THREADS)) as pool:
+        list(pool.map(fill, range(0, len(x), BATCH)))
+    return without_unused_colour(x)
+
+
+def default_size(short_sides: list[int]) -> int:
+    return max(SMALLEST_IMAGE, min(LARGEST_DEFAULT, median_low(short_sides)))
+
+
+def check_image_bytes(size: int) -> None:
+    fix = "Use fewer images or a smaller --image-size"
+    limits.check_limit(size, limits.ARRAY_BYTES, "bytes of pixels", fix)
+
+
+def square(image: Image.Image, size: int) -> np.ndarray:
+    return np.asarray(ImageOps.fit(_as_rgb(image), (size, size), Image.Resampling.BILINEAR))
+
+
+def without_unused_colour(x: np.ndarray) -> np.ndarray:
+    is_grey = all((image == image[..., :1]).all() for image in x)
+    return x[..., :1].copy() if is_grey else x
+
+
+def _decoded(picture: Picture, size: int) -> Image.Image:
+    try:
+        with Image.open(io.BytesIO(picture.content) if picture.content else picture.path) as image:
+            image.draft(None, (size, size))  # a JPEG decodes faster at a fraction of its size
+            image.load()
+            ImageOps.exif_transpose(image, in_place=True)
+            return image
+    except Image.DecompressionBombError as error:
+        raise InputError(f"{picture.path!r} has too many pixels. Shrink or remove it.") from error
+    except Exception as error:  # Pillow's decoders raise many kinds
+        raise InputError(
+            f"{picture.path!r} is damaged or no image. Replace or remove it."
+        ) from error
+
+
+def _as_rgb(image: Image.Image) -> Image.Image:
+    if image.mode.startswith(("I", "F")):  # converting would clip these at 255
+        values = np.nan_to_num(np.asarray(image))
+        white = 65535 if image.mode != "F" else 1 if values.max() <= 1 else 255
+        image = Image.fromarray(np.rint(values.clip(0, white) * (255 / white)).astype(np.uint8))
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return image if image.mode == "RGB" else image.convert("RGB")
