@@ -1,0 +1,123 @@
+"""Running stacks on Dask workers.
+
+A task trains one stack for about a minute and returns a checkpoint, which the client saves and
+sends out again. So workers need no files, and one that dies costs only its current task.
+"""
+
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+from distributed import Client, Future, KilledWorker, as_completed
+
+from hyperstrip import __version__
+from hyperstrip.data.dataset import Data
+from hyperstrip.errors import InputError
+from hyperstrip.study import local, worker
+from hyperstrip.study.progress import Progress
+from hyperstrip.study.store import Key, Snapshot
+from hyperstrip.study.trainer import Trainer, survey
+from hyperstrip.study.user_code import in_brief
+
+CONNECT_SECONDS = 10
+WORKER_SECONDS = 60
+FIRST_TASK_SECONDS = 3.0
+"""The first tasks are short, for an early estimate of the time to go."""
+
+
+class Cluster:
+    def __init__(self, client: Client, data: Data) -> None:
+        self.client = client
+        # As a task, not scattered: the scheduler can then make it again when its holder dies.
+        self.data = self._submit(worker.hold, data)
+
+    def survey(self, device: str | None, precision: str | None) -> tuple[str, str, dict[str, str]]:
+        asked = [
+            self._submit(
+                survey, self.data, device, precision, workers=[name], allow_other_workers=True
+            )
+            for name in self.client.nthreads()
+        ]
+        answers = self.client.gather(asked)
+        kinds = {(*hardware, versions["hyperstrip"]) for *hardware, versions in answers}
+        if kinds != {(*answers[0][:2], __version__)}:
+            found = " and ".join(f"{d} in {p} with hyperstrip {v}" for d, p, v in sorted(kinds))
+            raise InputError(
+                f"The workers offer {found}. Install hyperstrip {__version__} on all of them, "
+                "and set a --device and --precision that they share."
+            )
+        return answers[0]
+
+    def plan(self, trainer: Trainer, keys: Sequence[Key]) -> list[list[Key]]:
+        stacks = self._submit(worker.plan, worker.pack(trainer), self.data, keys).result()
+        while len(stacks) < min(len(self.client.nthreads()), len(keys)):
+            stacks.remove(largest := max(stacks, key=len))
+            stacks += [largest[: len(largest) // 2], largest[len(largest) // 2 :]]
+        return stacks
+
+    def run(
+        self,
+        trainer: Trainer,
+        stacks: Sequence[Snapshot],
+        save: Callable[[Snapshot], None],
+        progress: Progress,
+    ) -> None:
+        packed = self._submit(worker.hold, worker.pack(trainer))
+        tasks = as_completed(loop=self.client.loop)
+        waiting = list(reversed(stacks))
+        began_at: dict[Future, int] = {}
+
+        def fill(seconds: float) -> None:
+            while waiting and len(began_at) < max(len(self.client.nthreads()), 1):
+                start = waiting.pop()
+                task = self._submit(worker.train, packed, self.data, start, seconds)
+                began_at[task] = start.epoch
+                tasks.add(task)
+
+        try:
+            fill(min(FIRST_TASK_SECONDS, local.CHECKPOINT_SECONDS))
+            for task in tasks:
+                snapshot = task.result()
+                save(snapshot)
+                progress.advance((snapshot.epoch - began_at.pop(task)) * len(snapshot.keys))
+                waiting += [snapshot] if snapshot.state else []
+                fill(local.CHECKPOINT_SECONDS)
+        finally:
+            for task in began_at:
+                task.release()
+
+    def _submit(self, function: Callable[..., Any], *arguments: Any, **placing: Any) -> Future:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Sending large graph")
+            return self.client.submit(function, *arguments, pure=False, **placing)
+
+
+@contextmanager
+def connect(cluster: str | Client, data: Data) -> Iterator[Cluster]:
+    with ExitStack() as cleanup:
+        client = cluster if isinstance(cluster, Client) else cleanup.enter_context(_open(cluster))
+        try:
+            client.wait_for_workers(1, timeout=WORKER_SECONDS)
+        except TimeoutError as error:
+            raise InputError(
+                "The scheduler has no workers. Start one with: dask worker ADDRESS"
+            ) from error
+        try:
+            yield Cluster(client, data)
+        except (KilledWorker, CancelledError, OSError, ImportError) as error:
+            raise InputError(
+                f"The cluster failed: {in_brief(error)}. Check that the scheduler is up and that "
+                "its workers have hyperstrip and enough memory, then run the same command again."
+            ) from error
+
+
+def _open(address: str) -> Client:
+    try:
+        return Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError, TypeError) as error:
+        raise InputError(
+            f"Cannot reach a Dask scheduler at {address!r}. "
+            "Start one, and give its address in the form tcp://host:8786."
+        ) from error

@@ -1,0 +1,121 @@
+"""The public way into a study. It checks what it can before anything heavy is loaded."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from hyperstrip.study.command import IN_MEMORY
+from hyperstrip.study.contenders import gather
+from hyperstrip.study.options import check
+from hyperstrip.study.user_code import working_folder_importable
+
+if TYPE_CHECKING:
+    from hyperstrip.study.output import Sections
+    from hyperstrip.study.result import Study
+
+Source = str | Callable[..., Any]
+
+
+@dataclass(frozen=True)
+class Preset:
+    """Marks a study as one of the ready-made ones."""
+
+    name: str
+    command: str
+    """Shown as the command that repeats it."""
+    sections: Sections | None = None
+
+
+def compare(
+    data: Any = None,
+    *,
+    activations: Source | Sequence[Source] | Mapping[str, Source] | None = None,
+    widths: int | str | Sequence[int] | None = None,
+    lr: float | str | Sequence[float] | None = None,
+    seeds: int | None = None,
+    epochs: int | None = None,
+    out: str | os.PathLike[str] | None = None,
+    model: Source | None = None,
+    baseline: Source = "relu",
+    control: bool = True,
+    metric: str | None = None,
+    margin: float | None = None,
+    batch_size: int | None = None,
+    dropout: float = 0.0,
+    validation: bool = True,
+    target: str | int | None = None,
+    task: str | None = None,
+    drop: str | int | Sequence[str | int] = (),
+    group: Any = None,
+    test: Any = None,
+    encoding: str | None = None,
+    header_row: int | None = None,
+    decimal: str | None = None,
+    image_size: int | None = None,
+    device: str | None = None,
+    precision: str | None = None,
+    cluster: Any = None,
+    quiet: bool = False,
+    preset: Preset | None = None,
+) -> Study:
+    """Train activations × widths × learning rates × seeds, and judge each against the baseline.
+
+    Settings left as None are chosen from the data. Calling again trains only what is missing.
+
+    Args:
+        data: a name, a path, a DataFrame, `(X, y)` or a torch Dataset; digits by default.
+        activations: names, `module:name`, functions, module classes, or a dict that names them.
+        widths: numbers of units in the layer under test.
+        lr: Adam's learning rates. Each activation gets its best on validation data.
+        seeds: how many seeds, counted from 0.
+        out: the study's folder; by default one under ./studies, named after data and settings.
+        model: your own `factory(activation, width)`, where `activation()` makes a new layer.
+        baseline: what the others are judged against; added to `activations` if absent.
+        control: whether to add `identity`, which shows what no activation at all achieves.
+        metric: accuracy, balanced_accuracy, auc or log_loss; r2 for regression.
+        margin: the largest difference that counts as none; 0.01, or 0.02 for log loss.
+        dropout: after the activation under test, in the built-in models.
+        validation: False trains on the validation rows too, and allows one rate only.
+        target, task, drop, group, test, encoding, header_row, decimal, image_size: how to read
+            the data.
+        device, precision: a GPU where there is one; fp32 or bf16.
+        cluster: the address of a Dask scheduler, or a `distributed.Client`.
+        quiet: print nothing.
+    """
+    asked = check(widths=widths, lr=lr, seeds=seeds, epochs=epochs, batch_size=batch_size)
+    asked |= check(metric=metric, margin=margin, dropout=dropout, validation=validation)
+    asked |= check(device=device, precision=precision)
+    reading: dict[str, Any] = {"target": target, "task": task, "drop": drop, "group": group}
+    reading |= {"test": test, "encoding": encoding, "header_row": header_row}
+    reading |= {"decimal": decimal, "image_size": image_size}
+    with working_folder_importable():
+        contenders = gather(activations, baseline, control, model)
+
+        from hyperstrip.data.sources import load_data
+        from hyperstrip.study.folder import check_usable
+
+        folder = None if out is None else Path(out).expanduser()
+        if folder is not None:
+            check_usable(folder)
+        loaded = load_data(data, **reading)
+
+        from hyperstrip.study.conduct import conduct
+
+        source = {"data": "digits" if data is None else data} | reading
+        source["drop"] = [drop] if isinstance(drop, str | int) else list(drop) or None
+        given = {name: _plain(value) for name, value in source.items() if value is not None}
+        asked = given | contenders.settings | asked
+        return conduct(loaded, contenders, asked, folder, cluster, preset, quiet)
+
+
+def _plain(value: Any) -> Any:
+    """What study.json can hold of an argument."""
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if isinstance(value, list) and all(isinstance(item, str | int) for item in value):
+        return value
+    return value if isinstance(value, str | int) else IN_MEMORY

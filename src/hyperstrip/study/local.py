@@ -1,0 +1,72 @@
+"""Running stacks one after another on this machine."""
+
+import signal
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from hyperstrip.data.dataset import Data
+from hyperstrip.study.progress import Progress
+from hyperstrip.study.store import Key, Snapshot
+from hyperstrip.study.trainer import Trainer, survey
+
+CHECKPOINT_SECONDS = 60.0
+
+
+class Local:
+    def __init__(self, data: Data) -> None:
+        self.data = data
+
+    def survey(self, device: str | None, precision: str | None) -> tuple[str, str, dict[str, str]]:
+        return survey(self.data, device, precision)
+
+    def plan(self, trainer: Trainer, keys: Sequence[Key]) -> list[list[Key]]:
+        return trainer.plan(self.data, keys)
+
+    def run(
+        self,
+        trainer: Trainer,
+        stacks: Sequence[Snapshot],
+        save: Callable[[Snapshot], None],
+        progress: Progress,
+    ) -> None:
+        saved_at = time.monotonic()
+
+        def pause(work: int) -> bool:
+            progress.advance(work)
+            if interrupted.is_set():
+                return True
+            return time.monotonic() - saved_at >= CHECKPOINT_SECONDS
+
+        with _deferred_interrupt() as interrupted:
+            for start in stacks:
+                for snapshot in trainer.train(self.data, start, pause):
+                    save(snapshot)
+                    saved_at = time.monotonic()
+                    if interrupted.is_set():
+                        raise KeyboardInterrupt
+
+
+@contextmanager
+def _deferred_interrupt() -> Iterator[threading.Event]:
+    """The first Ctrl-C waits for an epoch's end, where a stack can be saved; a second stops."""
+    interrupted = threading.Event()
+
+    def defer(*_: Any) -> None:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        interrupted.set()
+        with suppress(RuntimeError):  # the signal came in the middle of another write
+            print("\nSaving at the end of this epoch. Ctrl-C again stops now.", file=sys.stderr)
+
+    in_main_thread = threading.current_thread() is threading.main_thread()
+    if not in_main_thread or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
+        yield interrupted
+        return
+    signal.signal(signal.SIGINT, defer)
+    try:
+        yield interrupted
+    finally:
+        signal.signal(signal.SIGINT, signal.default_int_handler)

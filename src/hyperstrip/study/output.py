@@ -1,0 +1,61 @@
+"""What a study prints, and the files that are made from its store."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from rich.console import Console
+
+from hyperstrip.study.files import write_text
+from hyperstrip.study.folder import locked
+from hyperstrip.study.record import Record
+from hyperstrip.study.result import Study, load
+from hyperstrip.study.store import Store
+from hyperstrip.study.tables import frames, write_csv, write_curves
+
+if TYPE_CHECKING:
+    from hyperstrip.report.page import Section
+
+REPORT = "report.html"
+
+Sections = Callable[[Study], Sequence["Section"]]
+"""Gives a preset's study the sections that its report adds."""
+
+
+def publish(study: Study, store: Store, sections: Sections | None) -> None:
+    """Write the tables and the report. The caller holds the folder's lock."""
+    from hyperstrip.report.page import render
+
+    trials, curves = study.trials, study.curves
+    if len(store.finished) > len(trials):  # left by runs whose grids do not join up
+        trials, curves = frames(dict(sorted(store.finished.items())), study.design.metric)
+    write_csv(study.folder / "trials.csv", trials)
+    write_curves(study.folder / "curves.csv", curves)
+    write_csv(study.folder / "verdicts.csv", study.verdicts)
+    extra = sections(study) if sections and study.preset else ()
+    write_text(study.folder / REPORT, render(study, extra))
+
+
+def rebuild(folder: Path, sections: Sections | None = None) -> None:
+    """Make the tables and the report again, and print the verdict."""
+    Record.read(folder)  # so that no lock is put where there is no study
+    with locked(folder):
+        study, console = load(folder), new_console()
+        show_verdict(study, console)
+        publish(study, Store(folder), sections)
+    say(console, f"\nReport: {folder / REPORT}")
+
+
+def show_verdict(study: Study, console: Console) -> None:
+    from hyperstrip.report.terminal import show
+
+    if not console.quiet:
+        show(study, console)
+
+
+def new_console(quiet: bool = False, stderr: bool = False) -> Console:
+    return Console(quiet=quiet, stderr=stderr, highlight=False, force_jupyter=False)
+
+
+def say(console: Console, *lines: str) -> None:
+    console.print("\n".join(lines), markup=False, emoji=False, soft_wrap=True)

@@ -1,0 +1,73 @@
+"""Telling the user's code from libraries, and reporting its failures in one line."""
+
+import os
+import site
+import sys
+import sysconfig
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from types import ModuleType
+
+from hyperstrip.errors import InputError
+
+MESSAGE_LENGTH = 300
+
+
+@cache
+def is_own_file(file: str) -> bool:
+    """Whether code from this file, or notebook cell, is neither a library's nor ours."""
+    path = Path(file).resolve()
+    installed = not {"site-packages", "dist-packages"}.isdisjoint(path.parts)
+    libraries = (
+        sysconfig.get_path("stdlib"),
+        site.getusersitepackages(),
+        Path(__file__).parents[1],
+    )
+    in_library = any(path.is_relative_to(Path(folder).resolve()) for folder in libraries)
+    return not (installed or in_library or file.startswith("<frozen"))
+
+
+def is_own_module(module: ModuleType | None) -> bool:
+    if module is None:  # run from a path, or since dropped: there is no library to name
+        return True
+    namespace = vars(module)
+    place = namespace.get("__file__") or next(iter(namespace.get("__path__", ())), None)
+    return module.__name__ == "__main__" or (os.path.isabs(place or "") and is_own_file(place))
+
+
+@contextmanager
+def working_folder_importable() -> Iterator[None]:
+    """A model may import its neighbours only when it is called."""
+    folder = os.getcwd()
+    missing = folder not in sys.path
+    if missing:
+        sys.path.append(folder)
+    try:
+        yield
+    finally:
+        if missing:
+            sys.path.remove(folder)
+
+
+@contextmanager
+def blame(doing: str, advice: str = "Fix it and run again.") -> Iterator[None]:
+    """Turn whatever the user's code raises into an InputError that names the line."""
+    try:
+        yield
+    except InputError:
+        raise
+    except (Exception, SystemExit) as error:
+        raise InputError(f"{doing} failed{_place(error)}: {in_brief(error)}. {advice}") from error
+
+
+def in_brief(error: BaseException) -> str:
+    message = " ".join(str(error).split())[:MESSAGE_LENGTH].rstrip(".")
+    return f"{type(error).__name__}: {message}" if message else type(error).__name__
+
+
+def _place(error: BaseException) -> str:
+    frames = [f for f in traceback.extract_tb(error.__traceback__) if is_own_file(f.filename)]
+    return f" at {Path(frames[-1].filename).name}:{frames[-1].lineno}" if frames else ""
