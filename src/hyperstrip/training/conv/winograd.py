@@ -1,7 +1,7 @@
 """Winograd's F(4×4, 5×5): a 4×4 tile of a 5×5 convolution in 64 products, not 400.
 
 With d an 8×8 patch and g the filter, the tile is Aᵀ[(G g Gᵀ) ⊙ (Bᵀ d B)]A (Lavin and Gray 2016).
-The backward pass runs the transposes. Rounding error is about 1e-5 of the output's scale.
+The backward pass runs the transposes. Rounding error is about 1e-6 of the output's scale.
 """
 
 from functools import reduce

@@ -1,9 +1,10 @@
 """The built-in model for trials of one width, on weights held as one (trials, size) tensor."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import conv2d, max_pool2d
@@ -44,10 +45,13 @@ class StackedNetwork:
         hidden = hidden if keep is None else hidden * keep
         return torch.baddbmm(bias[..., None], output, hidden.mT).mT
 
-    def measure_units(self, weights: Tensor, batches: Sequence[Tensor]) -> Tensor:
+    def measure_units(self, weights: Tensor, batches: Iterable[Tensor], rows: np.ndarray) -> Tensor:
+        """Each trial's measures, on its first `rows` of the batches."""
         *early, _, _, learned = self._unpack(weights)
         z = torch.cat([self._hidden_inputs(early, x) for x in batches], dim=1)
-        return self._activations.measure(z, learned)
+        counts, which = np.unique(rows, return_inverse=True)
+        measures = torch.stack([self._activations.measure(z[:, :n], learned) for n in counts])
+        return measures[which.tolist(), list(range(len(z)))]
 
     def _unpack(self, weights: Tensor) -> list[Tensor]:
         *parts, learned = weights.split([*self._sizes, self._activations.start.shape[1]], dim=1)

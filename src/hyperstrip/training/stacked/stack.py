@@ -97,5 +97,6 @@ class TorchStack:
 
     def _measure_units(self) -> np.ndarray:
         probes = [probe_rows(split.train, seed) for seed, split in self._splits.items()]
-        batches = list(self._inputs(fill_up(probes, max(map(len, probes)))))
-        return self._network.measure_units(self.weights.detach(), batches).cpu().numpy()
+        counts = np.array([len(probe) for probe in probes])[self._view_of]
+        batches = self._inputs(fill_up(probes, counts.max()))
+        return self._network.measure_units(self.weights.detach(), batches, counts).cpu().numpy()

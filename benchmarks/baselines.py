@@ -1,0 +1,144 @@
+"""Other ways to run a study. None uses the engine; all score held-out rows after each epoch."""
+
+import warnings
+from functools import partial
+
+import numpy as np
+import torch
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.neural_network import MLPClassifier
+from torch import nn
+from torch.nn.functional import cross_entropy
+
+STREAMS = 8
+
+
+def network(x, classes, width, pool_first=False):
+    if x.ndim == 2:
+        return nn.Sequential(nn.Linear(x.shape[1], width), nn.ReLU(), nn.Linear(width, classes))
+    model = nn.Sequential()
+    for inputs, outputs in ((x.shape[1], 32), (32, 64)):
+        after = [nn.ReLU(), nn.MaxPool2d(3, 2)]
+        model.extend([nn.Conv2d(inputs, outputs, 5, padding=2), *after[:: -1 if pool_first else 1]])
+    features = model(x[:1].cpu()).numel()
+    head = [nn.Flatten(), nn.Linear(features, width), nn.ReLU(), nn.Linear(width, classes)]
+    return model.extend(head)
+
+
+def on_device(data, split, device):
+    """(x, y) for training, validation and test, as a user would prepare them."""
+    x = torch.from_numpy(data.x).to(device).float()
+    train = x[split.train]
+    x = (
+        (x - train.mean(0)) / (train.std(0) + 1e-8)
+        if data.is_table
+        else x.permute(0, 3, 1, 2) / 255
+    )
+    y = torch.from_numpy(data.y).to(device)
+    return [(x[rows].contiguous(), y[rows]) for rows in split if len(rows)]
+
+
+@torch.no_grad()
+def accuracies(model, held_out):
+    rows = 4096 if held_out[0][0].ndim == 2 else 128
+    guesses = (torch.cat([model(part) for part in x.split(rows)]).argmax(1) for x, _ in held_out)
+    return [(guess == y).float().mean() for guess, (_, y) in zip(guesses, held_out, strict=True)]
+
+
+def train(model, optimizer, parts, epochs, batch_size):
+    (x, y), *held_out = parts
+    for _ in range(epochs):
+        for rows in torch.randperm(len(x), device=x.device).split(batch_size):
+            optimizer.zero_grad()
+            cross_entropy(model(x[rows]), y[rows]).backward()
+            optimizer.step()
+        scores = accuracies(model, held_out)
+    return float(scores[-1])
+
+
+def plain_loop(parts, classes, width, epochs, batch_size):
+    x = parts[0][0]
+    model = network(x, classes, width).to(x.device)
+    train(model, torch.optim.Adam(model.parameters()), parts, epochs, batch_size)
+    return 1
+
+
+def tuned(x, classes, width, compiled):
+    """The model, and its forward: channels-last, pool before ReLU, and bf16 where it is fast."""
+    model = network(x, classes, width, pool_first=True).to(x.device)
+    if x.ndim == 2:
+        return model, model
+    model.to(memory_format=torch.channels_last)
+    bf16 = x.is_cuda or torch.cpu._is_avx512_bf16_supported()
+    run = torch.compile(model, dynamic=False) if compiled else model
+
+    def forward(batch):
+        with torch.autocast(x.device.type, torch.bfloat16, bf16, cache_enabled=False):
+            return run(batch.contiguous(memory_format=torch.channels_last)).float()
+
+    return model, forward
+
+
+def stock_cpu(parts, classes, width, epochs, batch_size, compiled=False):
+    model, forward = tuned(parts[0][0], classes, width, compiled)
+    train(forward, torch.optim.Adam(model.parameters(), fused=True), parts, epochs, batch_size)
+    return 1
+
+
+def stock_gpu(parts, classes, width, epochs, batch_size):
+    """Compiled trials, each a CUDA graph on its own stream. They drop the last short batch."""
+    (x, y), *held_out = parts
+    trials = [_graphed(x, y, classes, width, batch_size) for _ in range(STREAMS)]
+    for _ in range(epochs):
+        order = torch.randperm(len(x), device=x.device)
+        torch.cuda.synchronize()
+        for batch in order[: len(x) // batch_size * batch_size].split(batch_size):
+            for stream, graph, rows, _ in trials:
+                with torch.cuda.stream(stream):
+                    rows.copy_(batch)
+                    graph.replay()
+        for stream, _, _, (forward, _) in trials:
+            with torch.cuda.stream(stream):
+                accuracies(forward, held_out)
+        torch.cuda.synchronize()
+    return STREAMS
+
+
+def _graphed(x, y, classes, width, batch_size):
+    model, forward = tuned(x, classes, width, compiled=True)
+    optimizer = torch.optim.Adam(model.parameters(), fused=True, capturable=True)
+    rows = torch.arange(batch_size, device=x.device)
+    stream, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
+
+    def step():
+        optimizer.zero_grad()
+        cross_entropy(forward(x[rows]), y[rows]).backward()
+        optimizer.step()
+
+    stream.wait_stream(torch.cuda.current_stream())
+    with torch.cuda.stream(stream):
+        for _ in range(3):
+            step()
+    with torch.cuda.graph(graph, stream=stream):
+        step()
+    return stream, graph, rows, (forward, optimizer)  # the graph needs the optimizer's state alive
+
+
+def mlp_classifier(parts, classes, width, epochs, batch_size):
+    """It is scored only at the end, which favours it."""
+    (x, y), *held_out = ((np.asarray(x.cpu()), np.asarray(y.cpu())) for x, y in parts)
+    model = MLPClassifier([width], batch_size=batch_size, max_iter=epochs, n_iter_no_change=epochs)
+    with warnings.catch_warnings(category=ConvergenceWarning, action="ignore"):
+        model.fit(x, y)
+    for part in held_out:
+        model.score(*part)
+    return 1
+
+
+def for_data(data, device):
+    """Each way by name. A call trains whole trials, and returns how many."""
+    ways = {"plain loop": plain_loop, "stock": stock_cpu if device == "cpu" else stock_gpu}
+    if data.is_table:
+        return ways | {"MLPClassifier": mlp_classifier}
+    compiled = {"stock, compiled": partial(stock_cpu, compiled=True)}
+    return ways | compiled if device == "cpu" else ways
