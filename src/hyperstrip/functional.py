@@ -1,36 +1,114 @@
-"""The three cones as PyTorch functions."""
+"""The three cones as PyTorch functions.
+
+The output has the input's dtype, shape and memory format. Each call picks its own fastest way.
+"""
+
+from collections.abc import Callable
+from numbers import Real
+from typing import Any
 
 import torch
 from torch import Tensor
+from torch.fx import Proxy
 
-from hyperstrip import formulas
+from hyperstrip.errors import InputError
+from hyperstrip.kernels.cones import dispatch, plain
+
+__all__ = ["cone", "parabolic_cone", "parameterized_cone"]
 
 
 def cone(z: Tensor, inplace: bool = False) -> Tensor:
-    """1 − |z − 1|."""
-    return formulas.cone(torch, z)
+    """1 − |z − 1|, exact near zero and with slope +1 at the apex. `inplace` overwrites `z`."""
+    if torch.jit.is_scripting():
+        return plain.cone(z, inplace)
+    else:
+        return _cone(z, inplace)
 
 
-def parabolic_cone(z: Tensor, inplace: bool = False) -> Tensor:
+def parabolic_cone(z: Tensor) -> Tensor:
     """z (2 − z)."""
-    return formulas.parabolic_cone(torch, _widen(z)).to(z.dtype)
+    if torch.jit.is_scripting():
+        return plain.parabolic_cone(z)
+    else:
+        return _parabolic_cone(z)
 
 
 def parameterized_cone(
     z: Tensor, alpha: Tensor | float, beta: Tensor | float, gamma: Tensor | float, dim: int = 1
 ) -> Tensor:
-    """β − |z − γ|^α. Each parameter is a number, or a vector with one for each channel on `dim`."""
-    wide = _widen(z)
-    values = (torch.as_tensor(p, dtype=wide.dtype, device=z.device) for p in (alpha, beta, gamma))
-    shaped = (
-        p.reshape(()) if p.numel() == 1 else p.reshape(-1, *[1] * (z.ndim - 1 - dim % z.ndim))
-        for p in values
+    """β − |z − γ|^α, for α > 0.
+
+    Each parameter is a number, a vector with a value for each channel on axis `dim`, or a tensor
+    of more axes that broadcasts to `z`.
+    """
+    if torch.jit.is_scripting():
+        a, b = plain.as_parameter(alpha, z), plain.as_parameter(beta, z)
+        return plain.parameterized_cone(z, a, b, plain.as_parameter(gamma, z), dim)
+    else:
+        return _parameterized_cone(z, alpha, beta, gamma, dim)
+
+
+def _cone(z: Tensor, inplace: bool) -> Tensor:
+    if isinstance(z, Proxy):
+        return _record(cone, z, inplace)
+    _check_input(z)
+    return dispatch.cone(z, inplace)
+
+
+def _parabolic_cone(z: Tensor) -> Tensor:
+    if isinstance(z, Proxy):
+        return _record(parabolic_cone, z)
+    _check_input(z)
+    return dispatch.parabolic_cone(z)
+
+
+def _parameterized_cone(z: Tensor, alpha: Any, beta: Any, gamma: Any, dim: int) -> Tensor:
+    if isinstance(z, Proxy):
+        return _record(parameterized_cone, z, alpha, beta, gamma, dim)
+    _check_input(z)
+    if not isinstance(alpha, Tensor) and isinstance(alpha, Real) and not alpha > 0:
+        raise InputError(f"alpha is {alpha!r}. Give a number above zero, such as 1 or 2.")
+    return dispatch.parameterized_cone(
+        z, [_parameter(p, z, dim) for p in (alpha, beta, gamma)], dim
     )
-    return formulas.parameterized_cone(torch, wide, *shaped).to(z.dtype)
 
 
-def _widen(z: Tensor) -> Tensor:
-    return z if z.dtype == torch.float64 else z.float()
+def _record(function: Callable[..., Tensor], z: Any, *arguments: Any) -> Any:
+    """One node in a torch.fx graph, so that the traced model still picks its way per call."""
+    return z.tracer.create_proxy("call_function", function, (z, *arguments), {})
 
 
-torch.fx.wrap("parameterized_cone")
+def _check_input(z: Any) -> None:
+    if not isinstance(z, Tensor) or not z.is_floating_point():
+        found = z.dtype if isinstance(z, Tensor) else type(z).__name__
+        raise InputError(
+            f"A cone takes a floating-point tensor, not {found}. Pass torch.as_tensor(z).float()."
+        )
+
+
+def _parameter(value: Any, z: Tensor, dim: int) -> Tensor:
+    if not isinstance(value, (Tensor, float, int, Real)):
+        raise InputError(
+            f"A cone's parameter is a {type(value).__name__}. Give a number or a tensor."
+        )
+    parameter = plain.as_parameter(value, z)
+    if not torch.jit.is_tracing():  # there sizes are tensors, and comparing them draws warnings
+        _check_fit(parameter.shape, z.shape, dim)
+    return parameter
+
+
+def _check_fit(given: torch.Size, shape: torch.Size, dim: int) -> None:
+    if len(given) != 1:
+        pairs = zip(reversed(given), reversed(shape), strict=False)
+        if len(given) > len(shape) or any(has != 1 and has != wants for has, wants in pairs):
+            raise InputError(
+                f"A cone's parameter of shape {tuple(given)} does not broadcast to its input of "
+                f"shape {tuple(shape)}. Give a number, or a vector with a value for each channel."
+            )
+    elif given[0] != 1:
+        has_axis = len(shape) == 1 or -len(shape) <= dim < len(shape)  # a vector is all channels
+        if not has_axis or shape[dim % len(shape)] != given[0]:
+            raise InputError(
+                f"The cone has {given[0]} channels on dim={dim}, but its input has shape "
+                f"{tuple(shape)}. Set dim to the channel axis and num_parameters to its size."
+            )

@@ -7,16 +7,15 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from hyperstrip import formulas, functional
-from hyperstrip.errors import InputError
-
-_STORED_AS = {"alpha": "log_alpha", "beta": "beta", "gamma": "gamma"}
+from hyperstrip import functional
+from hyperstrip.cone_settings import STORED_AS, check_settings
+from hyperstrip.kernels.cones.plain import alpha_from_log
 
 
 class Cone(nn.Module):
     """1 − |z − 1|: positive for 0 < z < 2, with slope +1 up to and at z = 1, and −1 beyond.
 
-    With `inplace`, the input may be overwritten to save memory. Use the returned tensor.
+    `inplace` overwrites the input. Backward needs neither input nor output, only a bit an element.
     """
 
     def __init__(self, inplace: bool = False) -> None:
@@ -55,8 +54,6 @@ class ParameterizedCone(nn.Module):
         inplace: accepted and changes nothing, since backward needs the input.
     """
 
-    __jit_unused_properties__ = ("alpha",)
-
     def __init__(
         self,
         num_parameters: int = 1,
@@ -71,31 +68,30 @@ class ParameterizedCone(nn.Module):
         dtype: torch.dtype | None = None,
     ) -> None:
         super().__init__()
-        frozen = {freeze} if isinstance(freeze, str) else set(freeze)
-        _check(num_parameters, alpha, beta, gamma, frozen)
+        frozen = check_settings(num_parameters, alpha, beta, gamma, freeze)
         self.num_parameters, self.dim, self.inplace = int(num_parameters), dim, inplace
         self.start = (math.log(alpha), float(beta), float(gamma))
         self.log_alpha, self.beta, self.gamma = (
             nn.Parameter(
                 torch.empty(num_parameters, device=device, dtype=dtype), name not in frozen
             )
-            for name in _STORED_AS
+            for name in STORED_AS
         )
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
-        for name, value in zip(_STORED_AS.values(), self.start, strict=True):
+        for name, value in zip(STORED_AS.values(), self.start, strict=True):
             nn.init.constant_(getattr(self, name), value)
 
     @property
     def alpha(self) -> Tensor:
-        return formulas.alpha_from_log(torch, self.log_alpha)
+        return alpha_from_log(self.log_alpha)
 
     def forward(self, z: Tensor) -> Tensor:
         return functional.parameterized_cone(z, self.alpha, self.beta, self.gamma, self.dim)
 
     def extra_repr(self) -> str:
-        frozen = tuple(n for n, key in _STORED_AS.items() if not getattr(self, key).requires_grad)
+        frozen = tuple(n for n, key in STORED_AS.items() if not getattr(self, key).requires_grad)
         text = f"num_parameters={self.num_parameters}, dim={self.dim}"
         return f"{text}, freeze={frozen}" if frozen else text
 
@@ -111,16 +107,3 @@ def parameter_groups(model: nn.Module) -> list[dict[str, Any]]:
         {"params": [p for p in model.parameters() if id(p) not in exempt]},
         {"params": [p for p in model.parameters() if id(p) in exempt], "weight_decay": 0.0},
     ]
-
-
-def _check(count: int, alpha: float, beta: float, gamma: float, frozen: set[str]) -> None:
-    if not hasattr(count, "__index__") or count < 1:
-        raise InputError(f"num_parameters is {count!r}. Give 1, or the number of channels.")
-    if not (alpha > 0 and abs(math.log(alpha)) <= formulas.LOG_ALPHA_LIMIT):
-        raise InputError(
-            f"alpha is {alpha!r}. Give a number from 0.00005 to 22000, such as 1 or 2."
-        )
-    if not (math.isfinite(beta) and math.isfinite(gamma)):
-        raise InputError(f"beta is {beta!r} and gamma is {gamma!r}. Give finite numbers.")
-    if unknown := sorted(frozen - set(_STORED_AS)):
-        raise InputError(f"Cannot freeze {unknown[0]!r}. Choose from alpha, beta and gamma.")

@@ -1,0 +1,136 @@
+"""Times each cone layer, forward plus backward, beside ReLU, its eager formula and torch.compile.
+
+python benchmarks/activations.py [--device cuda] [--sizes 10 22] [--dtypes float32] [--no-compile]
+"""
+
+import argparse
+from functools import partial
+from itertools import product
+
+import torch
+from timing import hardware, interleaved, write_csv
+from torch import nn
+
+import hyperstrip as hs
+
+CHANNELS = 32
+LAYOUTS = {"contiguous": torch.contiguous_format, "channels_last": torch.channels_last}
+# Away from 1 and 2, so that no contender can take a shortcut.
+ALPHA = 1.5
+
+
+class NaiveCone(nn.Module):
+    def forward(self, z):
+        return 1 - (z - 1).abs()
+
+
+class NaiveParabolicCone(nn.Module):
+    def forward(self, z):
+        return z * (2 - z)
+
+
+class NaiveParameterizedCone(nn.Module):
+    """With parameters in the input's dtype, which is the formula's fastest case."""
+
+    def __init__(self, count, dtype):
+        super().__init__()
+        self.alpha, self.beta, self.gamma = (
+            nn.Parameter(torch.full((count, 1, 1), value, dtype=dtype)) for value in (ALPHA, 1, 1)
+        )
+
+    def forward(self, z):
+        return self.beta - (z - self.gamma).abs() ** self.alpha
+
+
+def parameterized(count, dtype):
+    return hs.ParameterizedCone(count, ALPHA), NaiveParameterizedCone(count, dtype)
+
+
+LAYERS = {
+    "cone": lambda dtype: (hs.Cone(), NaiveCone()),
+    "parabolic_cone": lambda dtype: (hs.ParabolicCone(), NaiveParabolicCone()),
+    "parameterized_shared": partial(parameterized, 1),
+    "parameterized_per_channel": partial(parameterized, CHANNELS),
+}
+
+
+def batch(log2_size, dtype, layout, device):
+    height = min(64, 2 ** (log2_size - 8))
+    z = torch.randn(2**log2_size, dtype=dtype, device=device).view(-1, CHANNELS, height, 4)
+    return z.clone(memory_format=LAYOUTS[layout])
+
+
+def saved_bytes(layer, z):
+    """Of the distinct storages that backward keeps alive."""
+    storages = {}
+
+    def pack(tensor):
+        storages[tensor.untyped_storage().data_ptr()] = tensor.untyped_storage().nbytes()
+        return tensor.detach()
+
+    with torch.autograd.graph.saved_tensors_hooks(pack, lambda tensor: tensor):
+        layer(z)
+    return sum(storages.values())
+
+
+def step(layer, z, grad):
+    inputs = [z, *layer.parameters()]
+    return lambda: torch.autograd.grad(layer(z), inputs, grad)
+
+
+def measure(layers, z, rounds):
+    grad = torch.randn_like(z)
+    # One compilation serves every size: the largest, which comes first, guides its choices.
+    torch._dynamo.maybe_mark_dynamic(z.requires_grad_(), [0, 2])
+    cases = {name: step(layer, z, grad) for name, layer in layers.items()}
+    wait = torch.cuda.synchronize if z.is_cuda else lambda: None
+    seconds = interleaved(cases, rounds, min_seconds=0.004, wait=wait)
+    times = {f"{name}_us": round(1e6 * value, 1) for name, value in seconds.items()}
+    return times | {f"{name}_saved_bytes": saved_bytes(layer, z) for name, layer in layers.items()}
+
+
+def run(options):
+    for name, dtype_name, layout in product(options.activations, options.dtypes, options.layouts):
+        dtype = getattr(torch, dtype_name)
+        ours, formula = (layer.to(options.device) for layer in LAYERS[name](dtype))
+        layers = {"hyperstrip": ours, "relu": nn.ReLU(), "formula": formula}
+        if options.compile:
+            torch.compiler.reset()
+            layers["compiled"] = torch.compile(formula)
+        for size in sorted(options.sizes, reverse=True):
+            z = batch(size, dtype, layout, options.device)
+            case = {"activation": name, "dtype": dtype_name, "layout": layout, "log2_size": size}
+            yield case | measure(layers, z, options.rounds)
+
+
+def parse():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu")
+    parser.add_argument("--sizes", nargs="+", type=int, help="powers of two, from 10")
+    parser.add_argument(
+        "--dtypes", nargs="+", default=["float32", "bfloat16", "float16", "float64"]
+    )
+    parser.add_argument("--layouts", nargs="+", choices=LAYOUTS, default=list(LAYOUTS))
+    parser.add_argument("--activations", nargs="+", choices=LAYERS, default=list(LAYERS))
+    parser.add_argument("--compile", action=argparse.BooleanOptionalAction, default=True)
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--name", help="of the CSV file in results/ (default: activations_DEVICE)")
+    options = parser.parse_args()
+    options.sizes = options.sizes or range(10, 25 if options.device == "cpu" else 29, 2)
+    return options
+
+
+def main():
+    options, rows = parse(), []
+    print(hardware(options.device))
+    for row in run(options):
+        if not rows:
+            print(*row, sep="\t")
+        print(*row.values(), sep="\t", flush=True)
+        rows.append(row)
+    name = options.name or f"activations_{torch.device(options.device).type}"
+    print("Wrote", write_csv(name, rows, options.device))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,166 @@
+"""Moves vectors between registers and a tensor's memory, in any of the four dtypes.
+
+A tensor is an address and a `kind`: any pointer, whose type picks the code. Numba has no half
+precision, so int16 stands for bf16 and uint16 for fp16. Both are read as fp32.
+"""
+
+from typing import Any
+
+import torch
+from llvmlite import ir
+from numba.core import types
+from numba.extending import intrinsic
+
+from hyperstrip.kernels.cones.doubles import Doubles, call_llvm, spread
+from hyperstrip.kernels.simd import LANES, Vector
+
+_BF16, _FP16 = types.int16, types.uint16
+KINDS = {
+    torch.float64: types.float64,
+    torch.float32: types.float32,
+    torch.bfloat16: _BF16,
+    torch.float16: _FP16,
+}
+_FLAGS, _SHORTS, _WORDS = (ir.VectorType(ir.IntType(bits), LANES) for bits in (1, 16, 32))
+_HALVES, _FLOATS = ir.VectorType(ir.HalfType(), LANES), ir.VectorType(ir.FloatType(), LANES)
+
+
+def _vector(kind: Any, mask: bool = False) -> Any:
+    return Doubles(mask) if kind.dtype == types.float64 else Vector(LANES, mask)
+
+
+def _widen(builder: Any, kind: Any, stored: Any) -> Any:
+    if kind.dtype == _BF16:
+        return builder.bitcast(builder.shl(builder.zext(stored, _WORDS), _WORDS(16)), _FLOATS)
+    if kind.dtype == _FP16:
+        return builder.fpext(builder.bitcast(stored, _HALVES), _FLOATS)
+    return stored
+
+
+def _narrow(builder: Any, kind: Any, v: Any) -> Any:
+    if kind.dtype == _BF16:  # to nearest, ties to even
+        bits = builder.bitcast(v, _WORDS)
+        odd = builder.and_(builder.lshr(bits, _WORDS(16)), _WORDS(1))
+        rounded = builder.add(bits, builder.add(odd, _WORDS(0x7FFF)))
+        rounded = builder.select(builder.fcmp_unordered("uno", v, v), _WORDS(-1), rounded)
+        return builder.trunc(builder.lshr(rounded, _WORDS(16)), _SHORTS)
+    if kind.dtype == _FP16:
+        return builder.bitcast(builder.fptrunc(v, _HALVES), _SHORTS)
+    return v
+
+
+def _before(builder: Any, index: Any, stop: Any) -> Any:
+    left = builder.sub(stop, index)
+    left = builder.select(builder.icmp_signed("<", left, left.type(LANES)), left, left.type(LANES))
+    left = spread(builder, builder.trunc(left, _WORDS.element))
+    return builder.icmp_signed("<", _WORDS(list(range(LANES))), left)
+
+
+def _locate(
+    context: Any, builder: Any, kind: Any, address: Any, index: Any
+) -> tuple[Any, Any, str]:
+    """A pointer to the vector at `index`, its type in memory, and LLVM's name for that type."""
+    element = context.get_data_type(kind.dtype)
+    stored = ir.VectorType(element, LANES)
+    pointer = builder.gep(builder.inttoptr(address, element.as_pointer()), [index])
+    name = f"v{LANES}{element.intrinsic_name}.p0"
+    return builder.bitcast(pointer, stored.as_pointer()), stored, name
+
+
+def _whole_or_part(builder: Any, index: Any, stop: Any) -> Any:
+    whole = builder.icmp_signed("<=", builder.add(index, index.type(LANES)), stop)
+    return builder.if_else(whole, likely=True)
+
+
+@intrinsic
+def read(_: Any, kind: Any, address: Any, index: Any, stop: Any) -> Any:
+    """The vector at `index`. Lanes from `stop` on are zero, and their memory is not touched."""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        pointer, stored, name = _locate(context, builder, kind, *values[1:3])
+        with _whole_or_part(builder, *values[2:]) as (whole, part):
+            with whole:
+                everything = builder.load(pointer, align=1, typ=stored), builder.block
+            with part:
+                operands = pointer, _WORDS.element(1), _before(builder, *values[2:]), stored(None)
+                some = call_llvm(builder, f"llvm.masked.load.{name}", stored, *operands)
+                rest = some, builder.block
+        loaded = builder.phi(stored)
+        loaded.add_incoming(*everything)
+        loaded.add_incoming(*rest)
+        return _widen(builder, kind, loaded)
+
+    return _vector(kind)(kind, types.intp, types.intp, types.intp), build
+
+
+@intrinsic
+def read_one(_: Any, kind: Any, address: Any, index: Any) -> Any:
+    """The element at `index`, in every lane."""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        pointer, stored, _ = _locate(context, builder, kind, *values[1:])
+        element = builder.load(builder.bitcast(pointer, stored.element.as_pointer()))
+        return _widen(builder, kind, spread(builder, element))
+
+    return _vector(kind)(kind, types.intp, types.intp), build
+
+
+@intrinsic
+def working(_: Any, kind: Any) -> Any:
+    """The kind of parameters and sums: fp32, or fp64 for fp64."""
+    wide = types.CPointer(types.float64 if kind.dtype == types.float64 else types.float32)
+    return wide(kind), lambda context, *_: context.get_constant_null(wide)
+
+
+@intrinsic
+def write(_: Any, kind: Any, address: Any, index: Any, stop: Any, vector: Any) -> Any:
+    """Round `vector` to the tensor's dtype, and store the lanes that lie before `stop`."""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        pointer, _, name = _locate(context, builder, kind, *values[1:3])
+        stored = _narrow(builder, kind, values[4])
+        with _whole_or_part(builder, *values[2:4]) as (whole, part):
+            with whole:
+                builder.store(stored, pointer, align=1)
+            with part:
+                operands = stored, pointer, _WORDS.element(1), _before(builder, *values[2:4])
+                call_llvm(builder, f"llvm.masked.store.{name}", ir.VoidType(), *operands)
+        return context.get_dummy_value()
+
+    return types.void(kind, types.intp, types.intp, types.intp, vector), build
+
+
+@intrinsic
+def before(_: Any, kind: Any, index: Any, stop: Any) -> Any:
+    """Which lanes of the vector at `index` lie before `stop`."""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return _before(builder, *values[1:])
+
+    return _vector(kind, mask=True)(kind, types.intp, types.intp), build
+
+
+def _bits(builder: Any, address: Any, index: Any) -> Any:
+    first = builder.add(address, builder.lshr(index, index.type(3)))
+    return builder.inttoptr(first, ir.IntType(LANES).as_pointer())
+
+
+@intrinsic
+def read_bits(_: Any, kind: Any, address: Any, index: Any) -> Any:
+    """The mask of the vector at `index`, a multiple of `LANES`, from one bit an element."""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        packed = builder.load(_bits(builder, *values[1:]), align=1, typ=ir.IntType(LANES))
+        return builder.bitcast(packed, _FLAGS)
+
+    return _vector(kind, mask=True)(kind, types.intp, types.intp), build
+
+
+@intrinsic
+def write_bits(_: Any, address: Any, index: Any, mask: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        packed = builder.bitcast(values[2], ir.IntType(LANES))
+        builder.store(packed, _bits(builder, *values[:2]), align=1)
+        return context.get_dummy_value()
+
+    return types.void(types.intp, types.intp, mask), build
