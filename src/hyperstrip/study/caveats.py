@@ -12,10 +12,11 @@ if TYPE_CHECKING:
     from hyperstrip.study.findings import Findings
 
 MEANING = {"identity": "no activation at all", "abs": "|z|"}
+LONGEST_LIST = 60  # characters
 
 
 def caveats(findings: Findings) -> list[str]:
-    checks = (_control, _diverged, _unlearned, _rates, _unpaired, _constant, _coverage)
+    checks = (_control, _diverged, _unlearned, _rates, _doubt, _unpaired, _constant, _coverage)
     return [line for check in checks for line in check(findings)]
 
 
@@ -64,13 +65,21 @@ def _rates(findings: Findings) -> list[str]:
     lines = []
     for end, further in (("lowest", "lower"), ("highest", "higher")):
         if len(rows := scores[scores["edge"] == end]):
-            who = "every activation and width" if len(rows) == len(scores) else cells(rows)
+            who = cells(rows)
+            if len(who) > LONGEST_LIST:
+                who = f"{len(rows)} of {len(scores)} networks"
             rates = listed([f"{rate:g}" for rate in sorted(rows["lr"].unique())], "or")
-            lines.append(
-                f"The best rate is at the edge of those tried ({rates}, the {end}) for {who}. "
-                f"A {further} one may do better."
-            )
-    return lines
+            lines.append(f"{rates} for {who}, so try a {further} one")
+    return [f"The best rate is at the edge of those tried: {'; '.join(lines)}."] if lines else []
+
+
+def _doubt(findings: Findings) -> list[str]:
+    if (most := findings.scores["doubt"].max()) <= TIE:
+        return []
+    return [
+        "Validation could not tell some rates apart, so intervals are widened by up to "
+        f"{findings.design.scale.gap(most)}."
+    ]
 
 
 def _unpaired(findings: Findings) -> list[str]:

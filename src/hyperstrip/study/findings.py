@@ -1,17 +1,17 @@
 """From trials to findings: scores, verdicts, and the narrowest and quickest networks."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
-from hyperstrip.activations import CONTROLS
 from hyperstrip.errors import InputError
 from hyperstrip.study import caveats, wording
+from hyperstrip.study.comparisons import verdicts
 from hyperstrip.study.design import Design
 from hyperstrip.study.selection import CELL, TRIAL, choose
-from hyperstrip.study.statistics import FEWEST_SEEDS, TIE, Judgement, judge, paired
+from hyperstrip.study.statistics import TIE
 
 __all__ = ["Design", "Findings", "analyse"]
 
@@ -52,6 +52,7 @@ class Findings:
             seeds=("score", "count"),
             diverged=("diverged", "sum"),
             lr=("best_lr", "first"),
+            doubt=("doubt", "first"),
             parameters=("parameters", "max"),
         )
         rates = self.trials.groupby(CELL, observed=True)["lr"].agg(["min", "max"])
@@ -65,14 +66,7 @@ class Findings:
     @cached_property
     def verdicts(self) -> pd.DataFrame:
         """Each activation at each width against the baseline: activation minus baseline."""
-        others = self.scores[self.scores["activation"] != self.design.baseline]
-        table = self._against(others, self.design.baseline)
-        table["no_better_than"] = ""
-        for control in reversed([name for name in CONTROLS if name in self.activations[1:]]):
-            winners = table[(table["verdict"] == "better") & ~table["activation"].isin(CONTROLS)]
-            matched = self._against(winners, control)["verdict"] != "better"
-            table.loc[winners.index[matched], "no_better_than"] = control
-        return table
+        return verdicts(self.scores, self.chosen, self.design, self.margin)
 
     @cached_property
     def target(self) -> float:
@@ -119,28 +113,6 @@ class Findings:
     @cached_property
     def _baseline(self) -> pd.DataFrame:
         return self.scores[self.scores["activation"] == self.design.baseline]
-
-    def _against(self, cells: pd.DataFrame, rival: str) -> pd.DataFrame:
-        """One family of comparisons: each cell against the rival at the same width."""
-        table = pd.DataFrame(
-            {"activation": cells["activation"], "baseline": rival, "width": cells["width"]}
-        ).reset_index(drop=True)
-        wide = self.chosen.assign(finished=1.0 - self.chosen["diverged"]).pivot(
-            index=CELL, columns="seed", values=["score", "finished"]
-        )
-        ours, theirs = (
-            wide.reindex(list(zip(table[side], table["width"], strict=True)))
-            for side in ("activation", "baseline")
-        )
-        differences = ours["score"].to_numpy(float) - theirs["score"].to_numpy(float)
-        tests = [paired(row, self.design.overlap) for row in differences]
-        judged = judge(tests, self.margin, self.design.scale.sign)
-        columns = [field.name for field in fields(Judgement)]
-        table = table.join(pd.DataFrame(map(vars, judged), columns=columns))
-        # Two failures are alike, but that is no evidence that the activations are.
-        failed = np.nansum(ours["finished"].values * theirs["finished"].values, 1) < FEWEST_SEEDS
-        table.loc[failed & (table["verdict"] == "equivalent"), "verdict"] = "inconclusive"
-        return table
 
     def _first_within(self, table: pd.DataFrame, order: list[str]) -> pd.DataFrame:
         shortfall = self.design.scale.sign * (self.target - table["mean"])

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from hyperstrip.study.design import Design
+from hyperstrip.study.statistics import ALPHA, paired
 
 CELL = ["activation", "width"]
 TRIAL = [*CELL, "lr", "seed"]
@@ -22,7 +23,11 @@ def choose(trials: pd.DataFrame, curves: pd.DataFrame | None, design: Design) ->
         picked = _best(ranked, [*CELL, "seed"]).sort_index()
     else:
         picked = ranked[ranked["lr"] == ranked["best_lr"]]
-    picked = picked.assign(score=counted(picked, design.test, design))
+    picked = picked.assign(score=counted(picked, design.test, design), doubt=0.0)
+    if not design.resplit and len(picked) < len(ranked):
+        ranked["test"] = design.scale.sign * counted(ranked, design.test, design)
+        for rows in ranked.groupby(CELL).groups.values():
+            picked.loc[picked.index.intersection(rows), "doubt"] = _doubt(ranked.loc[rows])
     return picked.drop(columns=["merit", "loss"]).reset_index(drop=True)
 
 
@@ -34,6 +39,20 @@ def counted(trials: pd.DataFrame, column: str, design: Design) -> pd.Series:
     chance = worst - abs(worst) if design.chance is None else sign * design.chance
     floor = np.fmin(merit.groupby(trials["seed"]).transform("min"), chance)
     return sign * merit.mask(trials["diverged"], floor)
+
+
+def _doubt(cell: pd.DataFrame) -> float:
+    """How much better a cell scores at a rate that validation could not rule out.
+
+    A pooled choice is made once, so its luck is the same on every seed and a t-test would take
+    it for a real difference. This never changes a score: it only widens the intervals.
+    """
+    rates, rate = np.unique(cell["lr"], return_inverse=True)
+    seed = pd.factorize(cell["seed"])[0]
+    grid = np.full((len(rates), 2, seed.max() + 1), np.nan)
+    grid[rate, :, seed] = cell[["merit", "test"]].to_numpy()
+    gains = grid - grid[rates == cell["best_lr"].iloc[0]]
+    return max([0.0, *(paired(test).mean for val, test in gains if paired(val).p >= ALPHA)])
 
 
 def _with_merit(trials: pd.DataFrame, curves: pd.DataFrame | None, design: Design) -> pd.DataFrame:

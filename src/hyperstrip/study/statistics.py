@@ -23,26 +23,30 @@ class Paired:
     error: float
     pairs: int
     untied: int
+    below: float = 0.0
+    above: float = 0.0
+    """How far the mean may be off, down and up, for a reason that seeds do not sample."""
 
     @property
     def p(self) -> float:
         """The two-sided p of the t-test, or an exact test's least where that one cannot hold."""
-        exact = min(1.0, 2.0 ** (1 - self.untied))
+        gap = max(self.mean - self.below, -self.mean - self.above, 0.0)
+        exact = min(1.0, 2.0 ** (1 - self.untied)) if gap > 0 else 1.0
         if not self.error > 0:
             return exact
-        p = float(2 * special.stdtr(self.pairs - 1, -abs(self.mean) / self.error))
+        p = float(2 * special.stdtr(self.pairs - 1, -gap / self.error))
         return p if self.untied >= FEWEST_SEEDS else max(p, exact)
 
     def interval(self, alpha: float) -> tuple[float, float]:
         reach = self._critical(alpha) * self.error
-        return self.mean - reach, self.mean + reach
+        return self.mean - self.below - reach, self.mean + self.above + reach
 
     def detectable(self, alpha: float) -> float:
         """The smallest true difference that a test at `alpha` finds with probability POWER."""
         if self.pairs < FEWEST_SEEDS:
             return math.inf
         shift = special.nctdtrinc(self.pairs - 1, 1 - POWER, self._critical(alpha))
-        return float(shift * self.error)
+        return float(shift * self.error) + max(self.below, self.above)
 
     def _critical(self, alpha: float) -> float:
         return float(special.stdtrit(self.pairs - 1, 1 - alpha / 2))

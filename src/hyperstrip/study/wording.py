@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
@@ -64,11 +63,20 @@ def headline(findings: Findings) -> str:
 
 
 def _winners(winners: pd.DataFrame, findings: Findings) -> str:
-    text = f"Better than {findings.design.baseline}: {cells(winners)}."
+    names, verdicts = winners["activation"].unique(), findings.verdicts
+    alike = len(winners) == len(names) * winners["width"].nunique()
+    place = at(winners["width"].unique()) if alike else " at some widths"
+    several = len(names) > 1
+    text = f"{listed(names)} {'beat' if several else 'beats'} {findings.design.baseline}{place}"
     if (winners["no_better_than"] != "").all():
         controls = listed(winners["no_better_than"].unique(), "or")
-        return f"{text[:-1]}, but not shown to beat the {controls} control."
-    return text
+        text += f", but {'are' if several else 'is'} not shown to beat the {controls} control"
+    losses = verdicts[(verdicts["verdict"] == "worse") & verdicts["activation"].isin(names)]
+    return (
+        f"{text}. Worse than {findings.design.baseline}: {cells(losses)}."
+        if len(losses)
+        else f"{text}."
+    )
 
 
 def sentences(findings: Findings) -> list[str]:
@@ -87,23 +95,27 @@ def _outcome(verdict: str, rows: pd.DataFrame, findings: Findings) -> str:
     if verdict == "equivalent":
         return f"equivalent to {baseline}{place} (within {scale.gap(findings.margin)})"
     if verdict == "inconclusive":
-        return f"inconclusive{place}{_detectable(rows['detectable'], findings)}"
+        return f"inconclusive{place} ({_undecided(rows, findings)})"
     gaps = rows["difference"].abs()
     small = ", less than the margin" * bool((gaps < findings.margin).all())
     return f"{verdict} than {baseline}{place} (by {_in_turn(gaps, findings)}{small})"
 
 
-def _detectable(gaps: pd.Series, findings: Findings) -> str:
-    if (gaps == math.inf).any():
-        return " (too few seeds to detect any difference)"
-    if not (gaps > 0).all():
-        return " (the scores do not vary enough to test)"
-    return f" (smallest detectable difference: {_in_turn(gaps, findings)})"
+def _undecided(rows: pd.DataFrame, findings: Findings) -> str:
+    if rows["difference"].isna().all():
+        return "no paired scores"
+    if (rows["seeds"] < FEWEST_SEEDS).any():
+        return (
+            f"too few seeds to test a difference of {_in_turn(rows['difference'], findings, True)}"
+        )
+    if not (rows["detectable"] > 0).all():
+        return "too little variation to test"
+    return f"smallest detectable difference {_in_turn(rows['detectable'], findings)}"
 
 
-def _in_turn(gaps: pd.Series, findings: Findings) -> str:
-    scale = findings.design.scale
-    return listed([*map(scale.number, gaps.iloc[:-1]), scale.gap(gaps.iloc[-1])])
+def _in_turn(gaps: pd.Series, findings: Findings, signed: bool = False) -> str:
+    scale, (*most, last) = findings.design.scale, gaps
+    return listed([*(scale.number(gap, signed) for gap in most), scale.gap(last, signed)])
 
 
 def answers(findings: Findings) -> list[str]:
