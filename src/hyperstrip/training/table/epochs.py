@@ -13,6 +13,7 @@ from hyperstrip.training.spec import ADAM_BETAS, MEASURES, SMALL_SLOPE
 from hyperstrip.training.table import network
 from hyperstrip.training.table.activations import PARAMETERIZED
 from hyperstrip.training.table.network import Sizes, adam, backward, cone_of, forward
+from hyperstrip.training.table.steering import Steering, jitter, penalize, weigh
 
 _LOSS, _VAL, _TEST, _NORM, _DEAD, _PAST, _SLOPE, _SMALL, _ALPHA = (
     MEASURES.index(name)
@@ -52,7 +53,9 @@ class Scratch(NamedTuple):
 
 
 @helper
-def _gather(table: Table, rows: np.ndarray, sizes: Sizes, work: np.ndarray) -> None:
+def _gather(
+    table: Table, rows: np.ndarray, sizes: Sizes, work: np.ndarray, steering: Steering | None
+) -> None:
     """Standardize `rows` into the batch. Spare lanes repeat the last row, with no share."""
     x, y = table.x, table.y
     mean, factor, y_mean, y_factor = table.scaling
@@ -64,6 +67,9 @@ def _gather(table: Table, rows: np.ndarray, sizes: Sizes, work: np.ndarray) -> N
         for column in range(sizes.features):
             value = (x[row, column] - mean[column]) * factor[column]
             by_row[np.uintp(lane * sizes.pitch + column)] = value if value == value else 0
+    if steering is not None:
+        weigh(steering, rows, work)
+        jitter(steering, rows, sizes, work)
     for column in range(sizes.features):
         for lane in range(sizes.lanes):
             value = by_row[np.uintp(lane * sizes.pitch + column)]
@@ -85,9 +91,26 @@ def run_epochs(
     """Fill `measures`, which is zeros of shape (epochs, crew, MEASURES)."""
     for done in range(len(measures)):
         out = measures[done]
-        _train(table, crew, state, sizes, scratch, first_epoch + done, batch_size, out)
+        _train(table, crew, state, sizes, scratch, first_epoch + done, batch_size, out, None)
         _score(table, crew, state, sizes, scratch, metric, out)
         _measure_units(table, crew, state, sizes, scratch, out)
+
+
+@kernel
+def run_steered_epochs(
+    table: Table,
+    crew: np.ndarray,
+    state: np.ndarray,
+    sizes: Sizes,
+    scratch: Scratch,
+    epochs: tuple[int, int],
+    batch_size: int,
+    measures: np.ndarray,
+    steering: Steering,
+) -> None:
+    """Train from the first of `epochs` up to the second, adding only to the training measures."""
+    for epoch in range(epochs[0], epochs[1]):
+        _train(table, crew, state, sizes, scratch, epoch, batch_size, measures, steering)
 
 
 @helper
@@ -100,20 +123,26 @@ def _train(
     epoch: int,
     batch_size: int,
     measures: np.ndarray,
+    steering: Steering | None,
 ) -> None:
+    """One epoch. Where `steering` is None, Numba compiles none of its branches."""
     work, order = scratch.work, scratch.order
     shuffle(order, table.train, table.seed, epoch)
     step = float(epoch * -(-order.size // batch_size))
     for start in range(0, order.size, batch_size):
         rows = order[start : start + batch_size]
-        _gather(table, rows, sizes, work)
+        _gather(table, rows, sizes, work, steering)
         step += 1
         unbias1, unbias2 = 1 / (1 - ADAM_BETAS[0] ** step), (1 - ADAM_BETAS[1] ** step) ** -0.5
+        if steering is not None:
+            unbias1 *= 1 - (epoch + start / order.size) / steering.epochs
         for m in range(crew.size):
             member = crew[m]
             own = state[member.start : member.stop]
             forward(own, member.kind, member.width, sizes, work)
             loss = backward(own, member.kind, member.width, sizes, work)
+            if steering is not None:
+                penalize(steering, member.start, own, work[network.GRADIENT])
             norm = adam(own, work[network.GRADIENT], member.lr * unbias1, unbias2)
             measures[m, _LOSS] += loss * rows.size / order.size
             measures[m, _NORM] = max(measures[m, _NORM], norm)
@@ -134,7 +163,7 @@ def _score(
         rows, outputs, truth = table.held_out[part], scratch.outputs[part], scratch.truth[part]
         stride = -(-rows.size // LANES) * LANES
         for start in range(0, rows.size, lanes):
-            _gather(table, rows[start : start + lanes], sizes, work)
+            _gather(table, rows[start : start + lanes], sizes, work, None)
             for m in range(crew.size):
                 forward(state[crew[m].start :], crew[m].kind, crew[m].width, sizes, work)
                 for at in range(0, min(lanes, stride - start), LANES):
@@ -159,7 +188,7 @@ def _measure_units(
 ) -> None:
     work, steep, rows, lanes = scratch.work, scratch.steep, table.probe, sizes.lanes
     for start in range(0, rows.size, lanes):
-        _gather(table, rows[start : start + lanes], sizes, work)
+        _gather(table, rows[start : start + lanes], sizes, work, None)
         for m in range(crew.size):
             kind, width, own = crew[m].kind, crew[m].width, state[crew[m].start :]
             forward(own, kind, width, sizes, work)

@@ -1,6 +1,6 @@
 """The stack that trains built-in activations on a table, on the CPU."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 
 import numpy as np
@@ -10,7 +10,7 @@ from hyperstrip.data.dataset import Data, Split
 from hyperstrip.kernels.threads import for_each
 from hyperstrip.training.matmul import aligned, padded
 from hyperstrip.training.randomness import glorot, probe_rows
-from hyperstrip.training.scaling import fit_scaling
+from hyperstrip.training.scaling import Scaling, fit_scaling
 from hyperstrip.training.scoring import auc, new_tally
 from hyperstrip.training.spec import MEASURES, METRICS, Recipe, Trial, mark_diverged
 from hyperstrip.training.table.activations import KINDS
@@ -23,6 +23,8 @@ _CREW_OUTPUTS = 2**23  # a bound on the held-out outputs that one crew keeps
 
 class TableStack:
     """Each trial is computed apart, so its numbers are the same bits in any stack."""
+
+    _fit_scaling = staticmethod(fit_scaling)
 
     def __init__(
         self, data: Data, trials: Sequence[Trial], splits: Mapping[int, Split], recipe: Recipe
@@ -41,7 +43,7 @@ class TableStack:
         self._state = aligned(self._members["stop"][-1])
         self._diverged = np.zeros(len(trials), bool)
         self._scored = np.array([[len(rows) > 0 for rows in splits[t.seed][1:]] for t in trials])
-        self._crews = _crews(data, trials, splits)
+        self._crews = _crews(data, trials, splits, self._fit_scaling)
         draw = cache(glorot)
         for index, trial in enumerate(trials):
             hidden, _, output, _, cone = self.weights(index)
@@ -51,9 +53,12 @@ class TableStack:
 
     def weights(self, index: int) -> tuple[np.ndarray, ...]:
         """Views of one trial's hidden weights and bias, output weights and bias, (log α, β, γ)."""
+        return self._views(self._state, index)
+
+    def _views(self, flat: np.ndarray, index: int) -> tuple[np.ndarray, ...]:
         _, width, start, _, _ = self._members[index].item()
         second, bias1, bias2, cone, _ = offsets(width, self._sizes)
-        own = self._state[start:]
+        own = flat[start:]
         hidden = own[:second].reshape(width, -1)[:, : self._sizes.features]
         output = own[second:bias1].reshape(-1, width)
         return hidden, own[bias1:bias2], output, own[bias2:cone], own[cone : cone + 3]
@@ -80,7 +85,7 @@ class TableStack:
 
     def _run(self, table: Table, crew: np.ndarray, epochs: int) -> np.ndarray:
         sizes, metric = self._sizes, self._recipe.metric
-        scratch = _scratch(table, crew, sizes)
+        scratch = new_scratch(table, crew, sizes)
         measures = np.zeros((epochs, len(crew), len(MEASURES)))
         settings = (self._recipe.batch_size, METRICS.index(metric))
         # AUC needs a sort, which is slow to compile, so only those who ask for it pay.
@@ -105,7 +110,10 @@ def _members(trials: Sequence[Trial], sizes: Sizes) -> np.ndarray:
 
 
 def _crews(
-    data: Data, trials: Sequence[Trial], splits: Mapping[int, Split]
+    data: Data,
+    trials: Sequence[Trial],
+    splits: Mapping[int, Split],
+    scaling_of: Callable[[Data, np.ndarray], Scaling],
 ) -> list[tuple[Table, np.ndarray]]:
     """Each seed's trials, dealt into crews so that every thread has work."""
     x, y = np.ascontiguousarray(data.x), data.y.astype(np.float64)
@@ -114,7 +122,7 @@ def _crews(
     threads, crews = torch.get_num_threads(), []
     for seed in distinct:
         train, val, test = (np.array(rows, np.int64) for rows in splits[seed])
-        scaling, probe = fit_scaling(data, train), probe_rows(train, seed)
+        scaling, probe = scaling_of(data, train), probe_rows(train, seed)
         table = Table(x, y, scaling, seed, train, (val, test), probe)
         members = np.flatnonzero(seeds == seed)
         room = _CREW_OUTPUTS // (data.outputs * max(len(val), len(test), 1))
@@ -125,7 +133,7 @@ def _crews(
     return crews
 
 
-def _scratch(table: Table, crew: np.ndarray, sizes: Sizes) -> Scratch:
+def new_scratch(table: Table, crew: np.ndarray, sizes: Sizes) -> Scratch:
     widest, rows = int(crew["width"].max()), padded(max(map(len, table.held_out)))
     longest = max(sizes.lanes * max(sizes.pitch, widest, sizes.classes), offsets(widest, sizes)[-1])
     return Scratch(

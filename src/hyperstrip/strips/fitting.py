@@ -1,0 +1,43 @@
+"""From rows to rules: choose a setting, race the restarts, and finish the best."""
+
+import numpy as np
+
+from hyperstrip.strips.network import random_start
+from hyperstrip.strips.rounding import to_rules
+from hyperstrip.strips.rules import Rules
+from hyperstrip.strips.sample import Sample
+from hyperstrip.strips.search import AUTO_WIDTHS, choose
+from hyperstrip.strips.training import LONG, SHORT, Penalty, Run, best_first, train
+
+_FINALISTS = 4
+_THINNING_L1 = 0.01  # times √rows, the size of the pull that chance alone puts on a weight
+
+
+def fit_rules(
+    sample: Sample,
+    activation: str,
+    width: int | None,
+    restarts: int,
+    max_terms: int | None,
+    rng: np.random.Generator,
+) -> Rules:
+    """A `width` of None is chosen on held-out rows. The model itself trains on all rows."""
+    width, (noise, penalty) = choose(sample, activation, [width] if width else AUTO_WIDTHS, rng)
+    rows, terms = np.arange(len(sample.y)), int(np.count_nonzero(sample.x_units.spread))
+    limit = min(max_terms or terms, terms)
+    thinning = Penalty(penalty.l2, penalty.l1 + _THINNING_L1 * len(rows) ** 0.5 * (limit < terms))
+    runs = [Run(random_start(sample, activation, width, rng), thinning) for _ in range(restarts)]
+    runs = train(sample, runs, [rows], SHORT, noise, rng)
+    while terms > limit:  # in steps, so that the remaining columns can take over
+        terms = max(terms // 2 if terms > 8 else terms * 2 // 3, limit)
+        runs = train(sample, [_thinned(run, terms) for run in runs], [rows], SHORT, noise, rng)
+    runs = [Run(run.network, penalty) for run in best_first(sample, runs, rows)[:_FINALISTS]]
+    runs += train(sample, runs, [rows], LONG, noise, rng)
+    return to_rules(best_first(sample, runs, rows)[0].network, sample)
+
+
+def _thinned(run: Run, terms: int) -> Run:
+    """With only the `terms` largest weights of each unit."""
+    hidden = run.network.hidden.copy()
+    np.put_along_axis(hidden, np.argsort(-np.abs(hidden))[:, terms:], 0, axis=1)
+    return run._replace(network=run.network._replace(hidden=hidden))
