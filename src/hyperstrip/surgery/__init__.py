@@ -1,0 +1,1 @@
+"""`convert` and `diagnose`, on one way of finding a model's activations."""

@@ -1,0 +1,134 @@
+"""Running statistics of one activation's inputs, in memory that does not grow with the data."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from hyperstrip.cone_settings import STORED_AS
+from hyperstrip.surgery.calls import Call
+from hyperstrip.training.spec import SMALL_SLOPE
+
+STRAIGHT = 0.1
+"""A unit is linear when its slopes all lie within this share of the steepest."""
+
+# Bins are even in asinh(z): 1/64 wide near zero, and reaching past the largest fp16 number.
+_BINS, _REACH = 1536, 12.0
+_EDGES = np.sinh(np.linspace(-_REACH, _REACH, _BINS + 1))
+_SHARES = ("below", "inside", "beyond", "past_apex", "non_finite", "mean_slope")
+
+
+@dataclass(frozen=True)
+class Picture:
+    """A histogram of the inputs, with the curve and the strip; means where units differ."""
+
+    edges: np.ndarray
+    shares: np.ndarray
+    curve: np.ndarray
+    """Its values on an even grid from the first edge to the last."""
+    strip: tuple[float, float]
+
+
+class Tally:
+    def __init__(self, call: Call, axis: int) -> None:
+        assert call.z is not None
+        z = torch.atleast_1d(call.z)
+        self.units, self.axis, self.ndim = z.shape[axis], axis % z.ndim, z.ndim
+        self.call = Call(call.kind, call.function, z.new_empty(0), call.args, call.kwargs)
+        self.apex, self.radius = (t.to(z.device) for t in _strip(call))
+        self.inputs, self.peak = 0, 0.0
+        self.sums = np.zeros(len(_SHARES))
+        self.counts = np.zeros(_BINS)
+        self.lowest_slope = np.full(self.units, np.inf)
+        self.highest_slope = -self.lowest_slope
+
+    def add(self, z: Tensor) -> None:
+        with torch.inference_mode(False), torch.enable_grad():
+            z = torch.atleast_1d(z).detach().clone().requires_grad_()
+            y = self.call(z.clone())
+            slope = torch.zeros_like(z)
+            if y.requires_grad:  # a step function has no gradient
+                (slope,) = torch.autograd.grad(y, z, torch.ones_like(y))
+        z, y, slope = (self._by_unit(t.detach()) for t in (z, y, slope))
+        self.inputs += z.numel()
+        self._add_positions(z)
+        self._add_slopes(slope)
+        self.peak = max(self.peak, *(_largest(t) for t in (z, y)))
+
+    def row(self) -> dict[str, float]:
+        steepest = np.maximum(np.abs(self.lowest_slope), np.abs(self.highest_slope))
+        dead = steepest < SMALL_SLOPE
+        with np.errstate(invalid="ignore"):
+            straight = self.highest_slope - self.lowest_slope <= STRAIGHT * steepest
+        return {
+            "units": self.units,
+            "samples": self.inputs // self.units,
+            **dict(zip(_SHARES, self.sums / self.inputs, strict=True)),
+            "dead": dead.mean(),
+            "linear": (straight & ~dead).mean(),
+            "fp16_headroom": torch.finfo(torch.float16).max / self.peak if self.peak else math.inf,
+        }
+
+    def picture(self, bins: int = 60) -> Picture:
+        apex, radius = float(self.apex.mean()), float(self.radius.mean())
+        below = np.concatenate([[0], self.counts.cumsum()]) / max(self.counts.sum(), 1)
+        low, high = _EDGES[np.searchsorted(below, [0.002, 0.998]).clip(1, _BINS) - [1, 0]]
+        edges = np.linspace(min(low, apex - 2), max(high, apex + 2), bins + 1)
+        shares = np.diff(np.interp(edges, _EDGES, below))
+        curve = self._curve(np.linspace(edges[0], edges[-1], 8 * bins + 1))
+        return Picture(edges, shares, curve, (apex - radius, apex + radius))
+
+    def _by_unit(self, t: Tensor) -> Tensor:
+        """As (before, units, after), in at least fp32."""
+        t = t.to(torch.promote_types(t.dtype, torch.float32))
+        return t.reshape(math.prod(t.shape[: self.axis]), self.units, -1)
+
+    def _add_positions(self, z: Tensor) -> None:
+        low, high = self.apex - self.radius, self.apex + self.radius
+        below, reached = (_count(mask) for mask in (z <= low, (z > low) & (z < high)))
+        beyond = z.numel() - below - reached - _count(z.isnan())
+        self.sums[:5] += below, reached, beyond, _count(z > self.apex), _count(~z.isfinite())
+        spread = z.asinh().clamp_(-_REACH, _REACH).float()  # histc leaves NaN out
+        self.counts += spread.cpu().histc(_BINS, -_REACH, _REACH).numpy()
+
+    def _add_slopes(self, slope: Tensor) -> None:
+        self.sums[5] += float(slope.abs().sum())
+        self.lowest_slope = np.minimum(self.lowest_slope, slope.amin((0, 2)).cpu().numpy())
+        self.highest_slope = np.maximum(self.highest_slope, slope.amax((0, 2)).cpu().numpy())
+
+    def _curve(self, grid: np.ndarray) -> np.ndarray:
+        assert self.call.z is not None
+        points = self.call.z.new_tensor(grid)
+        with torch.no_grad():
+            if self.call.kind not in ("parameterized_cone", "prelu") or self.ndim == 1:
+                shape = [1] * max(self.ndim, 2)
+            else:
+                shape = [self.units if axis == self.axis else 1 for axis in range(self.ndim)]
+            along = 0 if self.axis else 1
+            z = torch.cat([point.expand(shape) for point in points], along)
+            y = self.call(z).float().movedim(along, 0)
+        return y.reshape(len(grid), -1).mean(1).cpu().numpy()
+
+
+def _strip(call: Call) -> tuple[Tensor, Tensor]:
+    """The apex and the half-width, as (units or 1, 1). Other kinds are held against Cone's."""
+    values: list[Any] = [1.0, 1.0, 1.0]
+    if call.kind == "parameterized_cone":
+        layer = getattr(call.function, "__self__", None)
+        given = {**getattr(call.function, "keywords", {}), **call.kwargs}
+        given.update(zip(STORED_AS, call.args, strict=False))
+        values = [getattr(layer, name, given.get(name)) for name in STORED_AS]
+    alpha, beta, gamma = (torch.as_tensor(v).detach().float().reshape(-1, 1) for v in values)
+    return gamma, beta.clamp(min=0) ** (1 / alpha)
+
+
+def _count(mask: Tensor) -> int:
+    return int(mask.count_nonzero())
+
+
+def _largest(t: Tensor) -> float:
+    largest = float(t.abs().max())
+    return math.inf if math.isnan(largest) else largest
