@@ -39,6 +39,7 @@ def make_study():
             name=text,
             description=[f"150 rows of {text}"],
             settings={"widths": [4, 8, 16], "target": text},
+            versions={"torch": "2.14.1"},
             command=f"hyperstrip compare {text}",
         )
 

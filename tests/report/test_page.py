@@ -64,6 +64,7 @@ def test_the_verdict_comes_first_and_the_evidence_follows(visit, study):
     assert page.locator("#verdict li").all_inner_texts() == str(study.findings).splitlines()[1:]
     assert page.locator(".seed").count() == 2 * len(study.findings.chosen)
     assert page.locator("#command").inner_text() == study.command
+    assert "2.14.1" in page.locator("dl").inner_text()
     assert page.locator("script").count() == 0
 
 

@@ -15,7 +15,7 @@ def test_an_axis_holds_its_values_and_has_distinct_ticks(values, log):
     drawn = [v for v in values if np.isfinite(v) and (v > 0 or not fitted.log)]
     places, texts = zip(*fitted.labels, strict=True)
     assert all(0 <= place <= 100 for place in (*places, *fitted.place(drawn)))
-    assert 2 <= len(set(texts)) == len(texts) <= 7
+    assert 2 <= len(set(texts)) == len(texts) <= 8
 
 
 def test_no_two_built_in_activations_look_alike():

@@ -51,6 +51,21 @@ def test_all_four_verdicts_in_words():
     assert "seed noise alone" not in str(analyse(table, None, RESPLIT))
 
 
+def test_activations_with_nothing_to_tell_share_a_sentence():
+    found = analyse(trials({"relu": 0.8, "cone": 0.8, "identity": 0.8}, noise=0.05), None, FIXED)
+    least, most = sorted(100 * found.verdicts["detectable"])
+    assert found.sentences == [
+        "cone and identity (control) are inconclusive at width 4 "
+        f"(smallest detectable difference {least:.1f} to {most:.1f} points)."
+    ]
+
+
+def test_without_validation_scores_a_rate_that_diverges_is_not_chosen():
+    table = trials({("relu", 4, 0.01): 0.8, ("relu", 4, 0.1): 0.8}).assign(val_accuracy=np.nan)
+    table = diverge(table, "lr == 0.01 and seed == 0")
+    assert set(analyse(table, None, FIXED).chosen["lr"]) == {0.1}
+
+
 @pytest.mark.parametrize("design", [FIXED, RESPLIT])
 def test_the_rate_is_chosen_on_validation_data(design):
     means = {"relu": 0.8, ("cone", 4, 0.01): (0.9, 0.7), ("cone", 4, 0.1): (0.6, 0.99)}
@@ -95,7 +110,7 @@ def test_a_best_rate_at_the_edge_is_named(best, edge):
     means = {("relu", 4, rate): 0.9 if rate == best else 0.7 for rate in (0.001, 0.01, 0.1)}
     found = analyse(trials(means), None, FIXED)
     assert found.scores["edge"].tolist() == [edge]
-    assert (f"at the edge of those tried: {best} for relu" in str(found)) == bool(edge)
+    assert ("at the edge" in str(found)) == (f"than {best} for relu" in str(found)) == bool(edge)
 
 
 @pytest.mark.parametrize(("control", "unbeaten"), [(0.85, "identity"), (0.8, "")])
@@ -168,8 +183,8 @@ def test_narrowest_width_and_fewest_epochs():
     curves["test_accuracy"] -= 0.02 * (10 - curves["epoch"])
     found = analyse(table, curves, FIXED)
     assert found.answers == [
-        "Narrowest width to come within 1.0 points of relu's best mean accuracy (90.0%): "
-        "4 for cone; 8 for relu; not reached by tanh.",
+        "Narrowest width to bring the mean within 1.0 points of relu's best "
+        "(90.0%; not a significance test): 4 for cone; 8 for relu; not reached by tanh.",
         "Fewest epochs to get there: 7 for cone; 10 for relu; not reached by tanh.",
     ]
     assert found.narrowest_width["parameters"].tolist()[:2] == [80, 40]

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 PADDING = 0.04
-MOST_TICKS = 6
+MOST_TICKS = 7
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeAlias
 
 import jinja2
 import pandas as pd
@@ -16,7 +16,7 @@ from hyperstrip.study.findings import Findings
 if TYPE_CHECKING:
     from hyperstrip.study.result import Study
 
-Block = str | pd.DataFrame | LineChart | RowChart
+Block: TypeAlias = str | pd.DataFrame | LineChart | RowChart
 """A paragraph, a table of cells that are ready to print, or a chart."""
 
 

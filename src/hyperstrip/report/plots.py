@@ -1,6 +1,5 @@
 """The charts of a study."""
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -28,7 +27,7 @@ def differences(findings: Findings) -> RowChart:
         )
     spans = findings.verdicts[["difference", "low", "high"]].to_numpy(float).ravel()
     return RowChart(
-        f"Difference from {findings.design.baseline} in {scale.heading}",
+        f"Difference from {findings.design.baseline} in {scale.gap_heading}",
         f"{'Right' if scale.sign > 0 else 'Left'} is better. The shaded strip is the margin, "
         f"±{scale.gap(findings.margin)}. Intervals are 95%, widened for the number of comparisons.",
         panels,
@@ -136,7 +135,7 @@ def _by_epoch(
 ) -> LineChart:
     last = int(max(points["x"], default=1))
     # The first moments of a long run would squeeze the rest of it into a sliver.
-    settled = points[points["x"] > math.floor(last / 40)]
-    y = axis.fit(settled[["y", "low", "high"]], log)
+    lines, bands = (points[points["x"] > last // part] for part in (40, 10))
+    y = axis.fit(np.r_[lines["y"], bands["low"], bands["high"]], log)
     title += " (log scale)" * y.log
     return LineChart(title, note, points, axis.counting(last), y, "epoch", order)

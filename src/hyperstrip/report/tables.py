@@ -106,7 +106,7 @@ def captioned(findings: Findings) -> dict[str, pd.DataFrame]:
     margin = scale.gap(findings.margin)
     return {
         score_caption(findings): score_table(findings),
-        f"Difference from {baseline} in {scale.heading}, with a margin of {margin}": (
+        f"Difference from {baseline} in {scale.gap_heading}, with a margin of {margin}": (
             verdict_table(findings)
         ),
         f"Coming within {margin} of {baseline}'s best mean score": reach_table(findings),

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from hyperstrip.study.findings import Findings
 
 MEANING = {"identity": "no activation at all", "abs": "|z|"}
+AMPLE_SEEDS = 30
 LONGEST_LIST = 60  # characters
 
 
@@ -69,8 +70,8 @@ def _rates(findings: Findings) -> list[str]:
             if len(who) > LONGEST_LIST:
                 who = f"{len(rows)} of {len(scores)} networks"
             rates = listed([f"{rate:g}" for rate in sorted(rows["lr"].unique())], "or")
-            lines.append(f"{rates} for {who}, so try a {further} one")
-    return [f"The best rate is at the edge of those tried: {'; '.join(lines)}."] if lines else []
+            lines.append(f"Try one {further} than {rates} for {who}.")
+    return [" ".join(["A best rate is at the edge of those tried.", *lines])] if lines else []
 
 
 def _doubt(findings: Findings) -> list[str]:
@@ -100,5 +101,8 @@ def _constant(findings: Findings) -> list[str]:
 
 def _coverage(findings: Findings) -> list[str]:
     if findings.design.resplit:
-        return ["Each seed splits the data anew, and the tests allow for the rows that they share."]
+        # With few seeds, their number still limits the study as much as the data does.
+        if findings.chosen["seed"].nunique() < AMPLE_SEEDS:
+            return ["Seeds resplit the same rows, and the tests allow for that."]
+        return ["Seeds resplit the same rows, so a finer verdict needs more data, not more seeds."]
     return ["The test set is fixed, so the verdict covers seed noise alone, not other test data."]

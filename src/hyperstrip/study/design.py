@@ -40,6 +40,10 @@ class Scale:
     def heading(self) -> str:
         return f"test {self.label}" + (" (%)" if self.to_percent else "")
 
+    @property
+    def gap_heading(self) -> str:
+        return f"test {self.label}" + (" (points)" if self.to_percent else "")
+
 
 SCALES = {
     "accuracy": Scale("accuracy", 0.01, to_percent=100),

@@ -61,7 +61,9 @@ def _with_merit(trials: pd.DataFrame, curves: pd.DataFrame | None, design: Desig
         # Small validation sets often tie on accuracy, and the loss tells the rates apart.
         last = curves.loc[curves["epoch"] == curves["epoch"].max(), [*TRIAL, "val_loss"]]
         trials["loss"] = trials[TRIAL].merge(last, on=TRIAL, how="left")["val_loss"].to_numpy()
-    return trials.assign(merit=design.scale.sign * counted(trials, design.val, design))
+    # A seed with no validation score at all, such as an AUC of one class, ranks nothing.
+    scored = trials[design.val].notna().groupby(trials["seed"]).transform("any")
+    return trials.assign(merit=design.scale.sign * counted(trials, design.val, design)[scored])
 
 
 def _pooled(trials: pd.DataFrame) -> pd.DataFrame:

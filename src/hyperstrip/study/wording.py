@@ -27,7 +27,7 @@ def count(number: int, noun: str) -> str:
 
 
 def at(widths: Iterable[int]) -> str:
-    known = [width for width in widths if width != NO_WIDTH]
+    known = [width for width in dict.fromkeys(widths) if width != NO_WIDTH]
     return f" at width{'s' * (len(known) > 1)} {listed(known)}" if known else ""
 
 
@@ -65,7 +65,7 @@ def headline(findings: Findings) -> str:
 def _winners(winners: pd.DataFrame, findings: Findings) -> str:
     names, verdicts = winners["activation"].unique(), findings.verdicts
     alike = len(winners) == len(names) * winners["width"].nunique()
-    place = at(winners["width"].unique()) if alike else " at some widths"
+    place = at(winners["width"]) if alike else " at some widths"
     several = len(names) > 1
     text = f"{listed(names)} {'beat' if several else 'beats'} {findings.design.baseline}{place}"
     if (winners["no_better_than"] != "").all():
@@ -80,14 +80,24 @@ def _winners(winners: pd.DataFrame, findings: Findings) -> str:
 
 
 def sentences(findings: Findings) -> list[str]:
-    lines = []
-    for name, rows in findings.verdicts.groupby("activation", sort=False):
-        parts = [
-            _outcome(str(verdict), alike, findings)
-            for verdict, alike in rows.groupby("verdict", sort=False)
-        ]
-        lines.append(f"{name}{' (control)' * (name in CONTROLS)} is {'; '.join(parts)}.")
-    return lines
+    """One for each activation, except that those with the same lack of a finding share one."""
+    verdicts = findings.verdicts
+    alike: dict[object, list[str]] = {}
+    for name, rows in verdicts.groupby("activation", sort=False):
+        pattern = tuple(zip(rows["width"], rows["verdict"], strict=True))
+        stands_out = rows["verdict"].isin(["better", "worse"]).any()
+        alike.setdefault(name if stands_out else pattern, []).append(str(name))
+    return [_sentence(names, findings) for names in alike.values()]
+
+
+def _sentence(names: list[str], findings: Findings) -> str:
+    rows = findings.verdicts[findings.verdicts["activation"].isin(names)]
+    parts = [
+        _outcome(str(verdict), alike, findings)
+        for verdict, alike in rows.groupby("verdict", sort=False)
+    ]
+    subject = listed(name + " (control)" * (name in CONTROLS) for name in names)
+    return f"{subject} {'are' if len(names) > 1 else 'is'} {'; '.join(parts)}."
 
 
 def _outcome(verdict: str, rows: pd.DataFrame, findings: Findings) -> str:
@@ -96,26 +106,28 @@ def _outcome(verdict: str, rows: pd.DataFrame, findings: Findings) -> str:
         return f"equivalent to {baseline}{place} (within {scale.gap(findings.margin)})"
     if verdict == "inconclusive":
         return f"inconclusive{place} ({_undecided(rows, findings)})"
-    gaps = rows["difference"].abs()
-    small = ", less than the margin" * bool((gaps < findings.margin).all())
-    return f"{verdict} than {baseline}{place} (by {_in_turn(gaps, findings)}{small})"
+    gaps = rows.assign(gap=rows["difference"].abs())
+    small = ", less than the margin" * bool((gaps["gap"] < findings.margin).all())
+    return f"{verdict} than {baseline}{place} (by {_figures(gaps, 'gap', findings)}{small})"
 
 
 def _undecided(rows: pd.DataFrame, findings: Findings) -> str:
     if rows["difference"].isna().all():
         return "no paired scores"
     if (rows["seeds"] < FEWEST_SEEDS).any():
-        return (
-            f"too few seeds to test a difference of {_in_turn(rows['difference'], findings, True)}"
-        )
-    if not (rows["detectable"] > 0).all():
+        return f"too few seeds to test a difference of {_figures(rows, 'difference', findings)}"
+    if not (rows["detectable"] > 0).any():
         return "too little variation to test"
-    return f"smallest detectable difference {_in_turn(rows['detectable'], findings)}"
+    return f"smallest detectable difference {_figures(rows, 'detectable', findings)}"
 
 
-def _in_turn(gaps: pd.Series, findings: Findings, signed: bool = False) -> str:
-    scale, (*most, last) = findings.design.scale, gaps
-    return listed([*(scale.number(gap, signed) for gap in most), scale.gap(last, signed)])
+def _figures(rows: pd.DataFrame, column: str, findings: Findings) -> str:
+    """One activation's figures in the order of its widths, or the range of several."""
+    scale, signed, gaps = findings.design.scale, column == "difference", rows[column]
+    several = rows["activation"].nunique() > 1
+    *most, last = (gaps.min(), gaps.max()) if several else gaps
+    texts = [*(scale.number(gap, signed) for gap in most), scale.gap(last, signed)]
+    return listed(texts, "to" if several else "and")
 
 
 def answers(findings: Findings) -> list[str]:
@@ -123,8 +135,8 @@ def answers(findings: Findings) -> list[str]:
     if findings.narrowest_width["width"].isna().all():
         return []
     goal = (
-        f"to come within {design.scale.gap(findings.margin)} of {design.baseline}'s best mean "
-        f"{design.scale.label} ({design.scale.score(findings.target)})"
+        f"to bring the mean within {design.scale.gap(findings.margin)} of {design.baseline}'s best "
+        f"({design.scale.score(findings.target)}; not a significance test)"
     )
     lines = []
     if len(findings.widths) > 1:
