@@ -26,7 +26,8 @@ def read_arrays(source: Any, options: Options) -> Data:
     x, y = _pair(source, options.image_size)
     if hasattr(x, "columns") or x.dtype.kind not in "biuf":
         return _read_as_table(x, y, options)
-    options.refuse("arrays", allowed=("task", "group", "test", "image_size"))
+    was_resized = x.shape[1:3] == (options.image_size,) * 2
+    options.refuse("arrays", allowed=("task", "group", "test", *["image_size"] * was_resized))
     groups = None if options.group is None else _groups(options.group, len(x))
     training_rows = len(x)
     if options.test is not None:
@@ -34,6 +35,8 @@ def read_arrays(source: Any, options: Options) -> Data:
     notes: list[str] = []
     kept, (y, classes) = _target(y, options.task, x.ndim > 2, notes)
     test = None if options.test is None else np.flatnonzero(np.flatnonzero(kept) >= training_rows)
+    if test is not None and len(test) in (0, len(y)):
+        raise InputError("The training or the test data has no target. Give a y for both.")
     if not kept.all():
         notes.append(f"Left out {counted(np.count_nonzero(~kept), 'row')} with no target")
         x, groups = x[kept], None if groups is None else groups[kept]

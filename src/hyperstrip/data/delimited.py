@@ -1,6 +1,7 @@
 """CSV and its kin, as a grid of text."""
 
 import csv
+import io
 import re
 from collections import Counter
 from itertools import islice
@@ -11,21 +12,26 @@ import pyarrow as pa
 import pyarrow.csv
 
 from hyperstrip.data import limits
+from hyperstrip.data.spellings import matches
 from hyperstrip.data.table import Table
 from hyperstrip.errors import InputError
 
 DELIMITERS = [",", ";", "\t", "|"]
-SAMPLE_LINES = 50
+# One code page for each script: a few accents cannot tell those of one script apart.
+ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
+ENCODINGS += ["cp1252", "cp1251", "gb18030", "cp932", "cp949"]
+SAMPLE_LINES = 200
 SAMPLE_CHARACTERS = 100_000
+FEW_LINES = 10
 
 
-def read_delimited(path: Path, encoding: str | None) -> Table:
-    text = _decode(path, encoding)
-    sample = _first_lines(text)
+def read_delimited(path: Path, encoding: str | None, notes: list[str]) -> Table:
+    text = _decode(path, encoding).removeprefix("\ufeff").replace("\0", "")
+    sample = _sample(text)
     delimiter, quote = _dialect(sample, path)
     if f"{delimiter} {quote}" in sample:  # Arrow sees a quote only at the very start of a cell
         text = text.replace(f"{delimiter} {quote}", delimiter + quote)
-        sample = _first_lines(text)
+        sample = _sample(text)
     content = text.encode()
     del text
     try:
@@ -34,37 +40,55 @@ def read_delimited(path: Path, encoding: str | None) -> Table:
         raise InputError(f"{path.name} has a quote that is never closed. Close it.") from error
     rows = np.arange(1, len(columns[0]) + 1)
     mark = "." if delimiter == "," else None
-    return Table(path.name, columns, rows, ragged=ragged, usual_mark=mark)
+    table = Table(path.name, columns, rows, ragged=ragged, usual_mark=mark)
+    if quote.encode() in content:
+        _check_quotes(table, content, quote, notes)
+    return table
 
 
 def _decode(path: Path, encoding: str | None) -> str:
-    import charset_normalizer
+    import chardet
 
     content = path.read_bytes()
-    if encoding:
-        try:
-            return content.decode(encoding).removeprefix("\ufeff")
-        except (LookupError, UnicodeError) as error:
-            raise InputError(
-                f"{path.name} cannot be read as {encoding!r}. Give another --encoding, or none."
-            ) from error
-    match = charset_normalizer.from_bytes(content).best()
-    if match is None:
+    if encoding is None:
+        guess = chardet.detect(content, max_bytes=len(content) + 1, include_encodings=ENCODINGS)
+        encoding = guess["encoding"]
+    if encoding is None:
         raise InputError(
             f"{path.name} is not text. Give a CSV, TSV, xlsx or Parquet file, or its --encoding."
         )
-    return str(match)
+    try:
+        return content.decode(encoding)
+    except (LookupError, UnicodeError) as error:
+        raise InputError(
+            f"{path.name} cannot be read as {encoding!r}. Give its --encoding, such as cp1252."
+        ) from error
 
 
-def _first_lines(text: str) -> str:
-    lines = []
-    size = 0
+def _sample(text: str) -> str:
+    """Lines from a little way in, below any titles."""
+    lines: list[str] = []
     for line in islice(re.finditer(r"[^\r\n]+", text), SAMPLE_LINES):
-        lines.append(line[0])
-        size += len(line[0])
-        if size > SAMPLE_CHARACTERS and len(lines) > 3:
+        if line.start() > SAMPLE_CHARACTERS and len(lines) > 3:
             break
-    return "\n".join(lines)
+        lines.append(line[0])
+    start = len(lines) // 2 if len(lines) > FEW_LINES else 0
+    while start and "".join(lines[:start]).count('"') % 2:  # not from inside a quoted cell
+        start -= 1
+    return "\n".join(lines[start:])
+
+
+def _check_quotes(table: Table, content: bytes, quote: str, notes: list[str]) -> None:
+    """A stray quote swallows the rows that follow it."""
+    last = table.ragged.get(table.rows[-1], [table.columns[-1][-1].as_py()])[-1]
+    if re.search(r"[\r\n]\S", last) and not content[-100:].rstrip().endswith(quote.encode()):
+        raise InputError(
+            f"A quote in row {table.rows[-1]} of {table.source} is never closed. Close it."
+        )
+    if content.count(b"\n") > len(table.rows):
+        broken = np.any([matches(column, r"\n") for column in table.columns], axis=0)
+        if broken.any():
+            notes.append(f"Quoted cells span several lines in {table.places(broken)}")
 
 
 def _dialect(sample: str, path: Path) -> tuple[str, str]:
@@ -88,7 +112,7 @@ def _parse(
     ragged: dict[int, str] = {}
 
     def cells(text: str) -> list[list[str]]:
-        return list(csv.reader(text.splitlines(True), delimiter=delimiter, quotechar=quote))
+        return list(csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, quotechar=quote))
 
     def set_aside(row: pyarrow.csv.InvalidRow) -> str:
         ragged[row.number] = row.text

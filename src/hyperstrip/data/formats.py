@@ -33,7 +33,7 @@ def read_cells(source: Any, encoding: str | None, notes: list[str]) -> Table:
             f"Cannot read {source.suffix} files. Give a CSV, TSV, xlsx or Parquet file, "
             "or a folder of images."
         )
-    return read_delimited(source, encoding)
+    return read_delimited(source, encoding, notes)
 
 
 def as_column(values: Any) -> pa.ChunkedArray:
@@ -74,7 +74,7 @@ def _read_workbook(path: Path, notes: list[str]) -> Table:
 
     try:
         _check_unzipped_size(path)
-        book = calamine.CalamineWorkbook.from_path(path)
+        book = calamine.CalamineWorkbook.from_path(path, load_merged_cells=False)
         sheets = [
             book.get_sheet_by_name(sheet.name)
             for sheet in book.sheets_metadata

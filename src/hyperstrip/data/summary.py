@@ -5,6 +5,7 @@ import hashlib
 import numpy as np
 
 from hyperstrip.data.dataset import Data
+from hyperstrip.data.wording import counted, listed
 
 CLASSES_SHOWN = 12
 
@@ -29,7 +30,7 @@ def fingerprint(data: Data) -> str:
 
 def _size(data: Data) -> str:
     if data.is_table:
-        return f"{data.name}: {len(data.x):,} rows, {data.x.shape[1]:,} features"
+        return f"{data.name}: {counted(len(data.x), 'row')}, {counted(data.x.shape[1], 'feature')}"
     return f"{data.name}: {len(data.x):,} images of {'×'.join(map(str, data.x.shape[1:]))}"
 
 
@@ -44,9 +45,7 @@ def _classes(data: Data) -> list[str]:
         return []
     counts = np.bincount(data.y, minlength=len(data.classes))
     shown = [f"{name} ({count:,})" for name, count in zip(data.classes, counts, strict=True)]
-    if len(shown) > CLASSES_SHOWN:
-        shown[CLASSES_SHOWN:] = [f"and {len(shown) - CLASSES_SHOWN:,} more"]
-    return [f"Classes: {', '.join(shown)}"]
+    return [f"Classes: {listed(shown, CLASSES_SHOWN)}"]
 
 
 def _split(data: Data) -> str:
@@ -57,5 +56,5 @@ def _split(data: Data) -> str:
     if data.groups is not None:
         return f"{line}, in {units:,} groups that each stay on one side"
     if units < len(data.y):
-        return f"{line}; {len(data.y) - units:,} rows repeat another and stay on its side"
+        return f"{line}; identical rows stay on one side ({units:,} are distinct)"
     return line

@@ -5,6 +5,7 @@ reported, or refused with the option that settles it.
 """
 
 from hyperstrip.data.interpret.body import find_body
-from hyperstrip.data.interpret.columns import Column, ColumnReader, categories
+from hyperstrip.data.interpret.columns import ColumnReader
+from hyperstrip.data.interpret.labels import Column, categories
 
 __all__ = ["Column", "ColumnReader", "categories", "find_body"]

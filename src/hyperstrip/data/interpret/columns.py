@@ -1,38 +1,21 @@
 """Whether a column holds numbers, dates or categories."""
 
-from dataclasses import dataclass, replace
-from typing import Literal
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from hyperstrip.data import spellings
+from hyperstrip.data.interpret.labels import Column, categories
 from hyperstrip.data.interpret.marks import DecimalMarks, is_day_first
 from hyperstrip.data.spellings import Numerals, matches, to_numpy
 from hyperstrip.data.table import Table
-from hyperstrip.data.wording import counted, quoted, tidy
+from hyperstrip.data.wording import counted, quoted
 
 FEW_LEVELS = 20
 FEW_WORDS = 3
 STRAY_SHARE = 0.1
-
-
-@dataclass(frozen=True, eq=False)
-class Column:
-    kind: Literal["number", "date", "category", "unusable"]
-    values: np.ndarray
-    """Numbers or days, NaN where missing; or positions in `labels`, −1 where missing."""
-    labels: pa.Array | None = None
-    """In the order in which they first appear, which no respelling changes."""
-    remark: str = ""
-
-    @property
-    def missing(self) -> np.ndarray:
-        return self.values < 0 if self.kind == "category" else np.isnan(self.values)
-
-    def keep(self, rows: np.ndarray) -> "Column":
-        return replace(self, values=self.values[rows])
 
 
 class ColumnReader:
@@ -96,23 +79,6 @@ class ColumnReader:
             unread = f"{counted(count, 'cell')} with no {parsed.kind}"
             return replace(column, remark=f"{unread} taken as missing, such as {example}")
         return replace(column, kind="unusable", remark=mixed)
-
-
-def categories(cells: pa.ChunkedArray) -> Column:
-    """Cells as labels, of which those that differ only in case or spaces are one."""
-    spelled = pc.dictionary_encode(cells.cast(pa.string()).fill_null("")).combine_chunks()
-    labels = _tidy(spelled.dictionary)
-    keys = pc.if_else(pc.is_in(labels, pa.array(spellings.MISSING)), None, pc.utf8_lower(labels))
-    merged = to_numpy(pc.dictionary_encode(keys).indices.fill_null(-1))
-    levels, firsts = np.unique(merged, return_index=True)
-    values = merged[to_numpy(spelled.indices)].astype(np.int64)
-    return Column("category", values, labels.take(firsts[levels >= 0]))
-
-
-def _tidy(texts: pa.Array) -> pa.Array:
-    if not pc.all(pc.string_is_ascii(texts)).as_py():
-        texts = pa.array([tidy(text) for text in texts.to_pylist()], pa.string())
-    return pc.utf8_trim(pc.replace_substring_regex(texts, r"\s\s+|[\t\r\n]", " "), " \0")
 
 
 def _simplified(cells: pa.ChunkedArray) -> pa.ChunkedArray:
