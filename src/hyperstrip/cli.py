@@ -101,7 +101,7 @@ def compare(
 
     What you leave out is chosen from the data. The same command resumes a stopped study.
     """
-    options = locals() | {"drop": drop or ()}  # they are named as the function's arguments
+    options = dict(locals())  # they are named as the function's arguments
 
     from hyperstrip.study.compare import compare
 
@@ -133,7 +133,7 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
         sys.stdout.reconfigure(errors="replace")  # a log in a narrow encoding must not end a study
     try:
         status = app(arguments, prog_name="hyperstrip", standalone_mode=False)
-    except InputError as error:
+    except (InputError, OSError) as error:
         _fail(str(error), 1)
     except typer.TyperException as error:
         _fail(f"{error.format_message().rstrip('.')}. See --help.", error.exit_code)

@@ -34,12 +34,7 @@ class Cluster:
         self.data = self._submit(worker.hold, data)
 
     def survey(self, device: str | None, precision: str | None) -> tuple[str, str, dict[str, str]]:
-        asked = [
-            self._submit(
-                survey, self.data, device, precision, workers=[name], allow_other_workers=True
-            )
-            for name in self.client.nthreads()
-        ]
+        asked = [self._submit(survey, self.data, device, precision, on=w) for w in self._workers()]
         answers = self.client.gather(asked)
         kinds = {(*hardware, versions["hyperstrip"]) for *hardware, versions in answers}
         if kinds != {(*answers[0][:2], __version__)}:
@@ -52,7 +47,7 @@ class Cluster:
 
     def plan(self, trainer: Trainer, keys: Sequence[Key]) -> list[list[Key]]:
         stacks = self._submit(worker.plan, worker.pack(trainer), self.data, keys).result()
-        while len(stacks) < min(len(self.client.nthreads()), len(keys)):
+        for _ in range(min(len(self._workers()), len(keys)) - len(stacks)):
             stacks.remove(largest := max(stacks, key=len))
             stacks += [largest[: len(largest) // 2], largest[len(largest) // 2 :]]
         return stacks
@@ -65,30 +60,39 @@ class Cluster:
         progress: Progress,
     ) -> None:
         packed = self._submit(worker.hold, worker.pack(trainer))
-        tasks = as_completed(loop=self.client.loop)
         waiting = list(reversed(stacks))
-        began_at: dict[Future, int] = {}
-
-        def fill(seconds: float) -> None:
-            while waiting and len(began_at) < max(len(self.client.nthreads()), 1):
+        running: dict[Future, tuple[str, int]] = {}  # each task's worker and first epoch
+        finishing = as_completed(loop=self.client.loop)
+        round_of_work = []
+        while waiting or running:
+            # Left to itself, the scheduler would crowd the tasks on the worker that holds the data.
+            idle = self._workers() - {name for name, _ in running.values()}
+            seconds = local.CHECKPOINT_SECONDS if progress.has_estimate else FIRST_TASK_SECONDS
+            for name in sorted(idle)[: len(waiting)]:
                 start = waiting.pop()
-                task = self._submit(worker.train, packed, self.data, start, seconds)
-                began_at[task] = start.epoch
-                tasks.add(task)
+                task = self._submit(worker.train, packed, self.data, start, seconds, on=name)
+                running[task] = name, start.epoch
+                finishing.add(task)
+            snapshot = (task := next(finishing)).result()
+            save(snapshot)
+            waiting += [snapshot] if snapshot.state else []
+            round_of_work.append((snapshot.epoch - running.pop(task)[1]) * len(snapshot.keys))
+            if len(round_of_work) > len(running):  # tasks end in waves, and part of one misleads
+                progress.advance(sum(round_of_work))
+                round_of_work.clear()
 
-        try:
-            fill(min(FIRST_TASK_SECONDS, local.CHECKPOINT_SECONDS))
-            for task in tasks:
-                snapshot = task.result()
-                save(snapshot)
-                progress.advance((snapshot.epoch - began_at.pop(task)) * len(snapshot.keys))
-                waiting += [snapshot] if snapshot.state else []
-                fill(local.CHECKPOINT_SECONDS)
-        finally:
-            for task in began_at:
-                task.release()
+    def _workers(self) -> set[str]:
+        while not (names := self.client.nthreads()):
+            try:
+                self.client.wait_for_workers(1, timeout=WORKER_SECONDS)
+            except TimeoutError as error:
+                raise InputError(
+                    "The scheduler has no workers. Start one with: dask worker ADDRESS"
+                ) from error
+        return set(names)
 
-    def _submit(self, function: Callable[..., Any], *arguments: Any, **placing: Any) -> Future:
+    def _submit(self, function: Callable[..., Any], *arguments: Any, on: str = "") -> Future:
+        placing = {"workers": [on], "allow_other_workers": True} if on else {}
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sending large graph")
             return self.client.submit(function, *arguments, pure=False, **placing)
@@ -99,17 +103,11 @@ def connect(cluster: str | Client, data: Data) -> Iterator[Cluster]:
     with ExitStack() as cleanup:
         client = cluster if isinstance(cluster, Client) else cleanup.enter_context(_open(cluster))
         try:
-            client.wait_for_workers(1, timeout=WORKER_SECONDS)
-        except TimeoutError as error:
-            raise InputError(
-                "The scheduler has no workers. Start one with: dask worker ADDRESS"
-            ) from error
-        try:
             yield Cluster(client, data)
-        except (KilledWorker, CancelledError, OSError, ImportError) as error:
+        except (KilledWorker, CancelledError, OSError, ImportError, RuntimeError) as error:
             raise InputError(
-                f"The cluster failed: {in_brief(error)}. Check that the scheduler is up and that "
-                "its workers have hyperstrip and enough memory, then run the same command again."
+                f"The cluster failed: {in_brief(error)}. Check that the scheduler is up, and that "
+                "it and the workers have hyperstrip and enough memory, then run again."
             ) from error
 
 

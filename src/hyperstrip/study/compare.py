@@ -49,7 +49,7 @@ def compare(
     validation: bool = True,
     target: str | int | None = None,
     task: str | None = None,
-    drop: str | int | Sequence[str | int] = (),
+    drop: str | int | Sequence[str | int] | None = None,
     group: Any = None,
     test: Any = None,
     encoding: str | None = None,
@@ -89,6 +89,8 @@ def compare(
     asked = check(widths=widths, lr=lr, seeds=seeds, epochs=epochs, batch_size=batch_size)
     asked |= check(metric=metric, margin=margin, dropout=dropout, validation=validation)
     asked |= check(device=device, precision=precision)
+    if drop is not None:
+        drop = [drop] if isinstance(drop, str | int) else list(drop) or None
     reading: dict[str, Any] = {"target": target, "task": task, "drop": drop, "group": group}
     reading |= {"test": test, "encoding": encoding, "header_row": header_row}
     reading |= {"decimal": decimal, "image_size": image_size}
@@ -106,7 +108,6 @@ def compare(
         from hyperstrip.study.conduct import conduct
 
         source = {"data": "digits" if data is None else data} | reading
-        source["drop"] = [drop] if isinstance(drop, str | int) else list(drop) or None
         given = {name: _plain(value) for name, value in source.items() if value is not None}
         asked = given | contenders.settings | asked
         return conduct(loaded, contenders, asked, folder, cluster, preset, quiet)

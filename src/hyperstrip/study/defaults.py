@@ -12,15 +12,15 @@ from hyperstrip.study.options import Settings
 TABLE_STEPS = 1500
 """About how many updates a table's trial gets, whatever its number of rows."""
 MAX_TRIALS = 100_000
-MAX_CURVE_ROWS = 20_000_000
+MAX_CURVE_ROWS = 10_000_000
 
 
 def complete(asked: Settings, data: Data, first: Split) -> Settings:
     """Every setting of a study. `first` is one seed's split."""
     rows = len(first.train)
-    usual = {
+    usual: Settings = {
         "widths": [4, 8, 16] if data.is_table else [10, 32, 64],
-        "lr": [3e-3, 1e-2, 3e-2] if data.is_table else [1e-4, 1e-3],
+        "lr": [1e-3, 1e-2, 1e-1] if data.is_table else [1e-4, 1e-3],
         "seeds": 30 if data.is_table and data.test is None else 10,
         "batch_size": _table_batch_size(rows) if data.is_table else 64,
         "metric": "accuracy" if data.classes else "r2",

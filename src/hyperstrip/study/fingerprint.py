@@ -8,18 +8,18 @@ import dis
 import hashlib
 import re
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import suppress
 from importlib import import_module
 from importlib.util import find_spec, resolve_name
 from pathlib import Path
-from types import CodeType, FunctionType, MethodType, ModuleType
+from types import CodeType, FunctionType, MappingProxyType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
 import torch
 
-from hyperstrip.study.user_code import is_own_file, is_own_module
+from hyperstrip.study.user_code import blame, is_own_file, is_own_module
 
 PLAIN = (type(None), bool, int, float, complex, str)
 BOOKKEEPING = re.compile(r"__(doc|module|dict|weakref|firstlineno|slotnames)__|_abc_impl")
@@ -33,7 +33,8 @@ class Fingerprint:
         """The user's modules that were met."""
         self.late_imports: dict[str, ModuleType] = {}
         """Those of them that a function imports when it is called."""
-        self.digest = self._walk([_installed_source(root), root])
+        with blame("Reading your model or activation"):
+            self.digest = self._walk([_installed_source(root), root])
 
     def _walk(self, pending: list[Any]) -> str:
         digest = hashlib.sha256()
@@ -89,7 +90,7 @@ class Fingerprint:
     def _import(self, name: str) -> ModuleType | None:
         with suppress(Exception):  # not a module, or one that fails again when the code runs
             top = find_spec(name.partition(".")[0])
-            if top and is_own_file((top.submodule_search_locations or [top.origin])[0] or ""):
+            if top and is_own_file((top.submodule_search_locations or [top.origin or ""])[0]):
                 module = import_module(name)
                 if self._is_own(name):
                     return self.late_imports.setdefault(name, module)
@@ -113,7 +114,7 @@ def _contents(item: Any) -> list[Any]:
         return list(item)
     if isinstance(item, set | frozenset):
         return sorted(item, key=repr)
-    if isinstance(item, Mapping):
+    if type(item) in (dict, MappingProxyType):
         return list(item.items())
     if isinstance(item, MethodType):
         return [item.__func__, item.__self__]
@@ -125,13 +126,13 @@ def _contents(item: Any) -> list[Any]:
 def _state(item: Any) -> list[Any]:
     """What pickling would save of any other object, or else what it shows of itself."""
     with suppress(Exception):
-        return [item.__wrapped__]
+        return [item.py_func]  # Numba's functions pickle with a random name
     with suppress(Exception):
         reduced = item.__reduce_ex__(4)
         if isinstance(reduced, str):
-            return [reduced]
+            return [reduced, getattr(item, "__wrapped__", None)]
         return [*reduced[:3], *(list(entries or ()) for entries in reduced[3:5])]
-    inner = [getattr(item, name, None) for name in ("code", "func")]  # scripted; cached_property
+    inner = [getattr(item, name, None) for name in ("code", "func", "fn", "__wrapped__")]
     return [type(item), re.sub(r"0x[0-9a-fA-F]+", "", repr(item)), *inner]
 
 

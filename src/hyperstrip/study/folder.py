@@ -16,7 +16,7 @@ from hyperstrip.study.files import PARTIAL, writing_to
 from hyperstrip.study.record import FILE, Record
 from hyperstrip.study.store import Snapshot, Store, grid
 
-LOCK = ".lock"
+LOCK, TRIALS = ".lock", "trials.csv"
 IGNORED = {LOCK, f".{FILE}{PARTIAL}", ".DS_Store", "Thumbs.db", ".ipynb_checkpoints", "lost+found"}
 DEFAULT_PARENT = Path("studies")
 
@@ -32,7 +32,8 @@ class Folder:
         self.path, self.run, self.store = path, run, Store(path)
         self.checkpoints = list(self.store.unfinished())
         keys = [*self.store.finished, *(key for s in self.checkpoints for key in s.keys)]
-        self.held = Record.read(path) if keys else run
+        in_use = keys or (path / TRIALS).exists()  # a record alone is of a run that failed early
+        self.held = Record.read(path) if in_use else run
         if conflict := self.held.conflict(run, {key.activation for key in keys}):
             raise Occupied(f"{path} holds a study with {conflict}. Give --out a new folder.")
         own = self.held.fingerprints["activations"] | run.fingerprints["activations"]

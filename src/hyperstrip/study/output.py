@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from rich.console import Console
 
 from hyperstrip.study.files import write_text
-from hyperstrip.study.folder import locked
+from hyperstrip.study.folder import TRIALS, locked
 from hyperstrip.study.record import Record
 from hyperstrip.study.result import Study, load
 from hyperstrip.study.store import Store
@@ -29,7 +29,7 @@ def publish(study: Study, store: Store, sections: Sections | None) -> None:
     trials, curves = study.trials, study.curves
     if len(store.finished) > len(trials):  # left by runs whose grids do not join up
         trials, curves = frames(dict(sorted(store.finished.items())), study.design.metric)
-    write_csv(study.folder / "trials.csv", trials)
+    write_csv(study.folder / TRIALS, trials)
     write_curves(study.folder / "curves.csv", curves)
     write_csv(study.folder / "verdicts.csv", study.verdicts)
     extra = sections(study) if sections and study.preset else ()

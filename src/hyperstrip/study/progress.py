@@ -16,6 +16,7 @@ class Progress:
     def __init__(self, console: Console, total: int) -> None:
         self._console, self._total, self._done = console, total, 0
         self._first: tuple[float, int] | None = None
+        self.has_estimate = False
         self._next_line = FIRST_ESTIMATE_SECONDS
         self._bar = bars.Progress(
             "Training",
@@ -46,6 +47,7 @@ class Progress:
         if elapsed < FIRST_ESTIMATE_SECONDS or not done_then < self._done < self._total:
             return
         seconds = elapsed * (self._total - self._done) / (self._done - done_then)
+        self.has_estimate = True
         to_go = f"about {duration(seconds)} to go"
         self._bar.update(self._task, description=to_go)
         if elapsed >= self._next_line and not self._console.is_interactive:

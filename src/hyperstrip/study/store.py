@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import product
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from zipfile import BadZipFile
 
 import numpy as np
@@ -84,7 +84,7 @@ class Store:
         # A resumed stack may repeat trials that finished elsewhere meanwhile: the first stands.
         new = [n for n, key in enumerate(snapshot.keys) if key not in self.finished]
         if new:
-            keys, counts = ([of[n] for n in new] for of in (snapshot.keys, snapshot.parameters))
+            keys, counts = [snapshot.keys[n] for n in new], [snapshot.parameters[n] for n in new]
             fresh = Snapshot(keys, counts, snapshot.curves[new])
             _write(self.stacks / name, fresh)
             self._add(fresh)
@@ -109,7 +109,7 @@ def _files(folder: Path) -> list[Path]:
 
 
 def _write(path: Path, snapshot: Snapshot) -> None:
-    arrays = {
+    arrays: dict[str, Any] = {
         **dict(zip(Key._fields, zip(*snapshot.keys, strict=True), strict=True)),
         **{STATE + name: array for name, array in snapshot.state.items()},
         "parameters": snapshot.parameters,

@@ -74,7 +74,8 @@ class Trainer:
         return stack
 
     def _trials(self, keys: Sequence[Key]) -> list[Trial]:
-        return [Trial(self.activations.get(n) or Activation(n), *rest) for n, *rest in keys]
+        """A resumed stack may hold built-in activations that this run did not ask for."""
+        return [Trial(self.activations.get(k[0]) or Activation(k[0]), *k[1:]) for k in keys]
 
     def _rehearse(self, data: Data, keys: Sequence[Key]) -> None:
         """A step on a few rows, so that a fault shows before any trial ties the folder to it."""

@@ -69,5 +69,10 @@ def in_brief(error: BaseException) -> str:
 
 
 def _place(error: BaseException) -> str:
-    frames = [f for f in traceback.extract_tb(error.__traceback__) if is_own_file(f.filename)]
-    return f" at {Path(frames[-1].filename).name}:{frames[-1].lineno}" if frames else ""
+    place = ""
+    for frame, line in traceback.walk_tb(error.__traceback__):
+        # Code that was sent to a worker keeps its file's name only in its globals.
+        file = frame.f_globals.get("__file__") or frame.f_code.co_filename
+        if is_own_file(file):
+            place = f" at {Path(file).name}:{line}"
+    return place
