@@ -2,12 +2,14 @@ import copy
 import functools
 import pickle
 import random
+import sys
 
 import numpy as np
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from torch import distributed as dist
 from torch import nn
 from torch.nn import functional as F
 
@@ -295,6 +297,29 @@ def test_a_compiled_model_is_converted():
     model(X)
     hs.convert(model, example=X)
     assert torch.equal(model(X), hs.functional.cone(model._orig_mod[0](X)))
+
+
+def test_new_parameters_are_refused_where_ddp_would_miss_them(monkeypatch):
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo0" if sys.platform == "darwin" else "lo")
+    dist.init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1)
+    try:
+        model = nn.parallel.DistributedDataParallel(mlp(nn.ReLU()))
+        with pytest.raises(hs.InputError, match="Convert it first"):
+            hs.convert(model, "parameterized_cone", example=X)
+        assert [row["kind"] for row in hs.diagnose(hs.convert(model, example=X), X).rows] == [
+            "cone"
+        ]
+        model(X).sum().backward()
+    finally:
+        dist.destroy_process_group()
+
+
+def test_a_forward_that_takes_gradients_runs_on_an_example_that_requires_them():
+    def code(self, z):
+        return torch.autograd.grad(self.act(z).sum(), z)[0]
+
+    model = hs.convert(Net(code, act=nn.GELU()), example=X.clone().requires_grad_())
+    assert model(X).abs().eq(1).all()
 
 
 def test_find_activations_lists_them_in_running_order():

@@ -66,22 +66,23 @@ class OldActivations(TorchDispatchMode):
     count = 0
 
     def __torch_dispatch__(self, func, types, args=(), kwargs=None):
-        self.count += bool(re.search("elu|silu|swish|tanh|transformer_enc", func.__name__))
+        self.count += bool(re.search("elu|silu|swish|^tanh|transformer_enc", func.__name__))
         return func(*args, **(kwargs or {}))
 
 
+@pytest.mark.parametrize("layer", [hs.Cone, hs.ParameterizedCone])
 @pytest.mark.parametrize("name", MODELS)
-def test_convert_train_copy_and_reload(name):
+def test_convert_train_copy_and_reload(name, layer):
     build, example, expected = MODELS[name]
     kept = ["relu()"] if name == "densenet121" else []
     torch.manual_seed(0)
     model = build()
     fresh, before = copy.deepcopy(model), copy.deepcopy(model.state_dict())
-    options = {"example": example, "exclude": kept, "per_channel": True}
-    hs.convert(model, "parameterized_cone", **options)
+    options = {"example": example, "exclude": kept, "per_channel": layer is hs.ParameterizedCone}
+    hs.convert(model, layer, **options)
     torch.testing.assert_close({k: model.state_dict()[k] for k in before}, before, rtol=0, atol=0)
 
-    cones, applied = [m for m in model.modules() if isinstance(m, hs.ParameterizedCone)], []
+    cones, applied = [m for m in model.modules() if isinstance(m, layer)], []
     handles = [cone.register_forward_hook(lambda *_: applied.append(1)) for cone in cones]
     with OldActivations() as old, torch.no_grad():
         call(model.eval(), example)
@@ -92,9 +93,9 @@ def test_convert_train_copy_and_reload(name):
     call(model.train(), example).square().mean().backward()
     assert torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0).isfinite()
     torch.optim.SGD(model.parameters(), lr=0.01).step()
-    assert all(cone.log_alpha.grad.any() for cone in cones)
+    assert all(p.grad.any() for key, p in model.named_parameters() if key.endswith("log_alpha"))
 
-    hs.convert(fresh, "parameterized_cone", **options).load_state_dict(model.state_dict())
+    hs.convert(fresh, layer, **options).load_state_dict(model.state_dict())
     with torch.no_grad():
         output = call(model.eval(), example)
         for twin in (fresh, copy.deepcopy(model), pickle.loads(pickle.dumps(model))):
@@ -129,7 +130,7 @@ def test_a_transformer_computes_the_same_in_inference_and_in_a_copy(name, activa
         assert layer.activation is layer._modules["activation"]
 
 
-@pytest.mark.filterwarnings("ignore:.*torch.jit")
+@pytest.mark.filterwarnings("ignore:.*torch.jit", "ignore:.*ScriptModule constants")
 def test_a_converted_model_still_scripts_and_exports():
     model = hs.convert(transformer(), "parameterized_cone", example=SEQUENCES).eval()
     for shipped in (torch.jit.script(model), torch.export.export(model, SEQUENCES).module()):

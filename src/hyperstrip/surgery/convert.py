@@ -1,20 +1,19 @@
 """Replaces a model's activations."""
 
-import copy
-import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
 
-import torch
-from torch import Tensor, nn
+from torch import nn
 
-from hyperstrip.activations import CONES, Activation, resolve
+from hyperstrip.activations import CONES, resolve
 from hyperstrip.errors import InputError
-from hyperstrip.layers import Cone, ParameterizedCone
+from hyperstrip.surgery.replacement import make_layer
 from hyperstrip.surgery.selection import Kinds, Rules, select
 from hyperstrip.surgery.sites import Site, find_activations
 
 Model = TypeVar("Model", bound=nn.Module)
+
+_DISTRIBUTED = {"DistributedDataParallel", "FullyShardedDataParallel", "FSDPModule"}
 
 
 def convert(
@@ -49,7 +48,8 @@ def convert(
         if twin and not site.shapes and isinstance(site.layer, nn.Module):
             layers[site] = layers[twin]
         else:
-            layers[site] = _make_layer(model, site, source, per_channel)
+            layers[site] = make_layer(model, site, source, per_channel)
+    _refuse_if_distributed(model, layers.values())
     for site, layer in layers.items():
         assert site.slot is not None
         site.slot.fill(layer)
@@ -59,71 +59,13 @@ def convert(
     return model
 
 
-class Overwriting(nn.Module):
-    """Leaves the result in the input, for code that relies on an in-place activation."""
-
-    def __init__(self, layer: nn.Module) -> None:
-        super().__init__()
-        self.layer = layer
-
-    def forward(self, z: Tensor) -> Tensor:
-        return z.copy_(self.layer(z.clone()))
-
-
-def _make_layer(model: nn.Module, site: Site, source: Activation, per_channel: bool) -> nn.Module:
-    layer = source()
-    if per_channel:
-        _spread_over_channels(layer, site)
-    if isinstance(layer, Cone) and getattr(site.layer, "inplace", False):
-        layer.inplace = True
-    like = _nearest_parameter(model, site.name)
-    layer.to(like.device, like.dtype)
-    if source.own is not None and site.shapes:
-        _try_out(layer, site, like)
-    return Overwriting(layer) if site.overwrites else layer
-
-
-def _spread_over_channels(layer: nn.Module, site: Site) -> None:
-    if not isinstance(layer, ParameterizedCone):
+def _refuse_if_distributed(model: nn.Module, layers: Iterable[nn.Module]) -> None:
+    classes = {cls.__name__ for module in model.modules() for cls in type(module).__mro__}
+    if classes & _DISTRIBUTED and any(list(layer.parameters()) for layer in layers):
         raise InputError(
-            f"{type(layer).__name__} has no α, β and γ to give each channel. "
-            "Convert to 'parameterized_cone', or leave out per_channel=True."
+            "The model is already wrapped in DDP or FSDP, which would not keep the new layers' "
+            "parameters in step between processes. Convert it first, then wrap it."
         )
-    if len(site.channels) != 1:
-        counts = " and ".join(f"{n} channels on axis {axis}" for axis, n in sorted(site.channels))
-        found = f"is called with {counts}" if counts else "does not run on the example"
-        raise InputError(
-            f"{site.name!r} {found}, so it has no one channel count. The model is unchanged. "
-            f"Leave out per_channel=True, or keep it with exclude={[site.name]}."
-        )
-    ((layer.dim, layer.num_parameters),) = site.channels
-    for name, shared in list(layer.named_parameters()):
-        values = shared.detach()[:1].repeat(layer.num_parameters)
-        setattr(layer, name, nn.Parameter(values, shared.requires_grad))
-
-
-def _nearest_parameter(model: nn.Module, name: str) -> Tensor:
-    """A tensor with the device and dtype of the part of the model that `name` is in."""
-    path = name.split(".")
-    parents = (model.get_submodule(".".join(path[:n])) for n in reversed(range(len(path))))
-    parameters = itertools.chain.from_iterable(parent.parameters() for parent in parents)
-    return next((p for p in parameters if p.is_floating_point()), torch.empty(0))
-
-
-def _try_out(layer: nn.Module, site: Site, like: Tensor) -> None:
-    """A user's own activation may not fit here, and must fail before anything has changed."""
-    for shape in site.shapes:
-        try:
-            with torch.no_grad():
-                found = tuple(copy.deepcopy(layer).eval()(like.new_zeros(shape)).shape)
-            problem = None if found == shape else f"it returns {found}"
-        except Exception as error:
-            problem = f"{type(error).__name__}: {error}".splitlines()[0].rstrip(".")
-        if problem:
-            raise InputError(
-                f"The new activation does not fit {site.name!r}, whose input is {shape}: "
-                f"{problem}. Give one that maps a tensor to a tensor of the same shape."
-            )
 
 
 def _close_fast_paths(model: nn.Module, sites: Sequence[Site]) -> None:

@@ -1,5 +1,6 @@
 """Running statistics of one activation's inputs, in memory that does not grow with the data."""
 
+import itertools
 import math
 from dataclasses import dataclass
 from typing import Any
@@ -18,6 +19,7 @@ STRAIGHT = 0.1
 # Bins are even in asinh(z): 1/64 wide near zero, and reaching past the largest fp16 number.
 _BINS, _REACH = 1536, 12.0
 _EDGES = np.sinh(np.linspace(-_REACH, _REACH, _BINS + 1))
+_SAMPLE = 2**15
 _SHARES = ("below", "inside", "beyond", "past_apex", "non_finite", "mean_slope")
 
 
@@ -54,9 +56,10 @@ class Tally:
                 (slope,) = torch.autograd.grad(y, z, torch.ones_like(y))
         z, y, slope = (self._by_unit(t.detach()) for t in (z, y, slope))
         self.inputs += z.numel()
-        self._add_positions(z)
+        self.peak = max(self.peak, _largest(z), _largest(y))
+        self._add_positions(z, finite=math.isfinite(self.peak))
+        self._add_histogram(z)
         self._add_slopes(slope)
-        self.peak = max(self.peak, *(_largest(t) for t in (z, y)))
 
     def row(self) -> dict[str, float]:
         steepest = np.maximum(np.abs(self.lowest_slope), np.abs(self.highest_slope))
@@ -86,13 +89,21 @@ class Tally:
         t = t.to(torch.promote_types(t.dtype, torch.float32))
         return t.reshape(math.prod(t.shape[: self.axis]), self.units, -1)
 
-    def _add_positions(self, z: Tensor) -> None:
+    def _add_positions(self, z: Tensor, finite: bool) -> None:
         low, high = self.apex - self.radius, self.apex + self.radius
-        below, reached = (_count(mask) for mask in (z <= low, (z > low) & (z < high)))
-        beyond = z.numel() - below - reached - _count(z.isnan())
-        self.sums[:5] += below, reached, beyond, _count(z > self.apex), _count(~z.isfinite())
-        spread = z.asinh().clamp_(-_REACH, _REACH).float()  # histc leaves NaN out
-        self.counts += spread.cpu().histc(_BINS, -_REACH, _REACH).numpy()
+        high = torch.maximum(
+            high, low.nextafter(low.abs() * 2 + 1)
+        )  # an empty strip has nothing inside
+        below, beyond, past = (_count(mask) for mask in (z <= low, z >= high, z > self.apex))
+        nan, non_finite = (0, 0) if finite else (_count(z.isnan()), _count(~z.isfinite()))
+        self.sums[:5] += below, z.numel() - below - beyond - nan, beyond, past, non_finite
+
+    def _add_histogram(self, z: Tensor) -> None:
+        """From a sample, whose stride shares no factor with the shape and so favours no unit."""
+        strides = itertools.count(1 + z.numel() // _SAMPLE)
+        stride = next(n for n in strides if math.gcd(n, z.numel()) == 1)
+        spread = z.flatten()[::stride].float().cpu().asinh().clamp(-_REACH, _REACH)
+        self.counts += stride * spread.histc(_BINS, -_REACH, _REACH).numpy()  # leaves NaN out
 
     def _add_slopes(self, slope: Tensor) -> None:
         self.sums[5] += float(slope.abs().sum())
@@ -108,7 +119,8 @@ class Tally:
             else:
                 shape = [self.units if axis == self.axis else 1 for axis in range(self.ndim)]
             along = 0 if self.axis else 1
-            z = torch.cat([point.expand(shape) for point in points], along)
+            z = points.reshape([-1 if axis == along else 1 for axis in range(len(shape))])
+            z = z.repeat(shape)
             y = self.call(z).float().movedim(along, 0)
         return y.reshape(len(grid), -1).mean(1).cpu().numpy()
 
@@ -130,5 +142,5 @@ def _count(mask: Tensor) -> int:
 
 
 def _largest(t: Tensor) -> float:
-    largest = float(t.abs().max())
+    largest = float(torch.stack(t.aminmax()).abs().max())
     return math.inf if math.isnan(largest) else largest
