@@ -1,4 +1,4 @@
-"""scikit-learn estimators of a few strips, which read as rules. Only `fit` loads torch and Numba."""
+"""scikit-learn estimators of a few strips, read as rules. Only `fit` loads torch and Numba."""
 
 from numbers import Integral
 from typing import Any, Self, TextIO

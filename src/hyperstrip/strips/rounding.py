@@ -87,7 +87,7 @@ def _rounded(network: Network, sample: Sample, digits: int) -> Rules:
 
 
 def _round(values: np.ndarray, step: np.ndarray) -> np.ndarray:
-    """To the largest power of ten within `step`. Python's `round` gives numbers that print short."""
+    """To the largest power of ten within `step`. Python's `round`, unlike NumPy's, is exact."""
     places = -np.floor(np.log10(np.maximum(step, 1e-320))).astype(int)
     pairs = zip(
         values.ravel().tolist(), np.broadcast_to(places, values.shape).ravel().tolist(), strict=True

@@ -43,7 +43,7 @@ class Sample:
 
 
 def prepare(x: np.ndarray, y: np.ndarray, weights: np.ndarray, classes: int) -> Sample:
-    """Merge repeated rows and sort them, so that a weight of 2 is a row given twice, in any order."""
+    """Merge repeats and sort, so that order is nothing and a weight of 2 is a row given twice."""
     if not weights.all():
         x, y, weights = x[weights > 0], y[weights > 0], weights[weights > 0]
     given = len(y)

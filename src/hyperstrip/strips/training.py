@@ -60,7 +60,7 @@ def train(
     noise: float,
     rng: np.random.Generator,
 ) -> list[Run]:
-    """Train each run on its fold's rows. The noise on the inputs fades as rows outnumber columns."""
+    """Train each run on its fold's rows. The input noise fades as rows outnumber columns."""
     seed, varying = int(rng.integers(2**31)), sample.x_units.spread > 0
     # Adam moves every weight by about the rate, so many columns would jolt their sum.
     rate = pace.rate * min(1, 8 / math.sqrt(len(varying)))

@@ -1,0 +1,1 @@
+"""The paper: its protocols, its claims and its figures."""
