@@ -7,6 +7,9 @@ from scipy import stats
 from hyperstrip.activations import BUILT_IN
 from hyperstrip.report import axis, plots
 from hyperstrip.report.charts import styles
+from hyperstrip.study.findings import analyse
+
+ONE_TRIAL = "activation == 'cone' and width == 4 and seed == 0"
 
 
 @given(st.lists(st.floats(width=32), max_size=5), st.booleans())
@@ -37,3 +40,16 @@ def test_curves_run_from_the_first_epoch_to_the_reported_score(make_study, epoch
     assert points["x"].iloc[[0, -1]].tolist() == [1, epochs]
     assert len(points) <= plots.MOST_EPOCHS_DRAWN
     assert points["y"].iloc[-1] == pytest.approx(100 * findings.scores["mean"][1])
+
+
+def test_one_blown_up_trial_flattens_no_chart(make_study):
+    sound = make_study(metric="r2").findings
+    trials, curves = (
+        table.assign(test_r2=table["test_r2"].mask(table.eval(ONE_TRIAL), -1e9))
+        for table in (sound.trials, sound.curves.drop(columns=["score", "diverged"]))
+    )
+    blown = analyse(trials, curves, sound.design)
+    rows = [plots.differences(blown).x, plots.seeds(blown).x]
+    for fitted in (*rows, plots.by_width(blown).y, plots.score_curves(blown).y):
+        assert fitted.cut
+        assert fitted.high - fitted.low < 2

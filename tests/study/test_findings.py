@@ -167,6 +167,12 @@ def test_degenerate_studies(design):
         assert "nan" not in str(found)
 
 
+def test_networks_that_learned_nothing_are_named():
+    one = analyse(trials({"relu": 0.45, "cone": 0.8}), None, FIXED)
+    assert "No better than a constant prediction (50.0%): relu at width 4." in one.caveats
+    assert "No network beats" in str(analyse(trials({"relu": 0.45, "cone": 0.4}), None, FIXED))
+
+
 def test_only_shared_seeds_are_paired():
     table = trials({"relu": 0.8, "cone": 0.8}, noise=0)
     table["test_accuracy"] += table["seed"] / 100

@@ -1,13 +1,15 @@
 """Where a value lies along a chart's axis, in percent, and which values get a tick."""
 
 import math
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 PADDING = 0.04
 MOST_TICKS = 7
+EVERYTHING = (-math.inf, math.inf)
 
 
 @dataclass(frozen=True)
@@ -16,6 +18,12 @@ class Axis:
     high: float
     ticks: tuple[float, ...]
     log: bool = False
+    cut: bool = False
+    """Whether some values lie beyond it."""
+
+    def pin(self, values: ArrayLike) -> np.ndarray:
+        """As `place`, with values beyond the axis at its edge."""
+        return self.place(values).clip(0, 100)
 
     def place(self, values: ArrayLike) -> np.ndarray:
         scaled = np.log10(np.maximum(values, 1e-300)) if self.log else np.asarray(values, float)
@@ -24,14 +32,20 @@ class Axis:
 
     @property
     def labels(self) -> list[tuple[float, str]]:
-        texts = [f"{tick:zg}".replace("-", "−") for tick in self.ticks]
+        texts = [re.sub(r"e\+0?", "e", f"{tick:zg}").replace("-", "−") for tick in self.ticks]
         return list(zip(self.place(self.ticks).tolist(), texts, strict=True))
 
 
-def fit(values: ArrayLike, log: bool = False) -> Axis:
-    """An axis that holds the finite values. It is logarithmic only if asked and worthwhile."""
+def fit(values: ArrayLike, log: bool = False, within: tuple[float, float] = EVERYTHING) -> Axis:
+    """An axis that holds the finite values. It is logarithmic only if asked and worthwhile.
+
+    Values not `within` are left off, so that one blown-up trial does not flatten the chart.
+    """
     known = np.asarray(values, float).ravel()
     known = known[np.isfinite(known)]
+    near = known[(within[0] <= known) & (known <= within[1])]
+    if 0 < near.size < known.size:
+        return replace(fit(near, log), cut=True)
     low, high = (known.min(), known.max()) if known.size else (0.0, 1.0)
     if log and (positive := known[known > 0]).size and high > 30 * positive.min():
         low, high = _padded(math.log10(positive.min()), math.log10(high))

@@ -92,6 +92,7 @@ class LineChart:
         if self.bars:  # side by side, so that bars do not hide each other
             x = self.x.place(values[:, 0] + 0.4 * (stagger - 0.5))
             bars = list(zip(x, low.clip(0, 100), high.clip(0, 100), strict=True))
+            y = y.clip(0, 100)
             return Line(style, _path(x, y), "", bars, list(zip(x, y, strict=True)))
         marked = ((np.arange(MARKS_ON_A_LINE) + stagger) * len(x) / MARKS_ON_A_LINE).astype(int)
         marks = [(x[at], y[at]) for at in np.unique(marked) if 0 <= y[at] <= 100]

@@ -31,7 +31,9 @@ def differences(findings: Findings) -> RowChart:
         f"{'Right' if scale.sign > 0 else 'Left'} is better. The shaded strip is the margin, "
         f"±{scale.gap(findings.margin)}. Intervals are 95%, widened for the number of comparisons.",
         panels,
-        axis.fit(factor * np.r_[spans, -findings.margin, findings.margin]),
+        axis.fit(
+            factor * np.r_[spans, -findings.margin, findings.margin], within=(-factor, factor)
+        ),
         factor * findings.margin,
     )
 
@@ -51,7 +53,7 @@ def by_width(findings: Findings) -> LineChart:
         "apart two activations whose bars overlap.",
         points,
         axis.Axis(-0.5, len(widths) - 0.5, tuple(range(len(widths)))),
-        axis.fit(points[["y", "low", "high"]]),
+        axis.fit(points[["y", "low", "high"]], within=_plausible(findings)),
         "width",
         findings.activations,
         bars=True,
@@ -73,7 +75,7 @@ def seeds(findings: Findings) -> RowChart:
     note = "A dot is a seed, and the upright line is the mean."
     if findings.chosen["diverged"].any():
         note += " A cross is a diverged trial, at the score that it counts as."
-    x = axis.fit(factor * findings.chosen["score"])
+    x = axis.fit(factor * findings.chosen["score"], within=_plausible(findings))
     return RowChart(f"Each seed's {scale.heading}", note, panels, x)
 
 
@@ -93,7 +95,8 @@ def curves(
     """One column of the curves against the epoch, with a panel for each width."""
     points = _bands(findings, measure, factor, widths)
     log = measure.endswith(("_loss", "_norm"))
-    return _by_epoch(title, note, points, findings.activations, log)
+    within = _plausible(findings) if measure == "score" else axis.EVERYTHING
+    return _by_epoch(title, note, points, findings.activations, log, within)
 
 
 def learned_shape(findings: Findings) -> LineChart:
@@ -104,6 +107,14 @@ def learned_shape(findings: Findings) -> LineChart:
     )
     note = f"β − |z − γ|^α is Cone where all three are 1, and Parabolic-Cone where α is 2. {BANDS}"
     return _by_epoch("Mean over the layer", note, points, ["", *parts])
+
+
+def _plausible(findings: Findings) -> tuple[float, float]:
+    """R² and log loss are unbounded, and nothing is learned from how far they blow up."""
+    scale, chance = findings.design.scale, findings.design.chance
+    if chance is None or scale.to_percent:
+        return axis.EVERYTHING
+    return (chance - 1, 1.1) if scale.sign > 0 else (-0.1, chance + 1)
 
 
 def _bands(
@@ -131,11 +142,16 @@ def _bands(
 
 
 def _by_epoch(
-    title: str, note: str, points: pd.DataFrame, order: Sequence[str], log: bool = False
+    title: str,
+    note: str,
+    points: pd.DataFrame,
+    order: Sequence[str],
+    log: bool = False,
+    within: tuple[float, float] = axis.EVERYTHING,
 ) -> LineChart:
     last = int(max(points["x"], default=1))
     # The first moments of a long run would squeeze the rest of it into a sliver.
     lines, bands = (points[points["x"] > last // part] for part in (40, 10))
-    y = axis.fit(np.r_[lines["y"], bands["low"], bands["high"]], log)
+    y = axis.fit(np.r_[lines["y"], bands["low"], bands["high"]], log, within)
     title += " (log scale)" * y.log
     return LineChart(title, note, points, axis.counting(last), y, "epoch", order)

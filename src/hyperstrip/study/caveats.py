@@ -51,12 +51,11 @@ def _unlearned(findings: Findings) -> list[str]:
     design, scores = findings.design, findings.scores
     if design.chance is None or findings.chosen["diverged"].all():
         return []
-    if (design.scale.sign * (scores["mean"] - design.chance) > findings.margin).any():
-        return []
-    return [
-        f"No network clearly beats a constant prediction ({design.scale.score(design.chance)}), "
-        "so these scores say little about activations."
-    ]
+    constant = f"a constant prediction ({design.scale.score(design.chance)})"
+    failed = scores[design.scale.sign * (scores["mean"] - design.chance) <= TIE]
+    if len(failed) == len(scores):
+        return [f"No network beats {constant}, so these scores say little about activations."]
+    return [f"No better than {constant}: {cells(failed)}."] if len(failed) else []
 
 
 def _rates(findings: Findings) -> list[str]:

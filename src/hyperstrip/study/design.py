@@ -21,7 +21,7 @@ class Scale:
         if not math.isfinite(value):
             return "–"
         value *= self.to_percent or 1
-        decimals = 1 if self.to_percent else 3
+        decimals = 1 if self.to_percent or abs(value) >= 100 else 3
         if abs(value) >= 1e5:
             form = ".3g"
         elif 1e-9 < abs(value) < 0.5 * 10**-decimals:  # would read as zero
