@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from hyperstrip import functional
 from hyperstrip.cone_settings import STORED_AS, check_settings
-from hyperstrip.kernels.cones.plain import alpha_from_log
+from hyperstrip.kernels.cones import dispatch, plain
 
 
 class Cone(nn.Module):
@@ -85,7 +85,10 @@ class ParameterizedCone(nn.Module):
 
     @property
     def alpha(self) -> Tensor:
-        return alpha_from_log(self.log_alpha)
+        if torch.jit.is_scripting():
+            return plain.alpha_from_log(self.log_alpha)
+        else:
+            return dispatch.alpha_from_log(self.log_alpha)
 
     def forward(self, z: Tensor) -> Tensor:
         return functional.parameterized_cone(z, self.alpha, self.beta, self.gamma, self.dim)

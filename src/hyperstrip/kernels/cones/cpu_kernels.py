@@ -1,17 +1,11 @@
 """The Numba kernels, on flat memory. A job's pointer type tells `lanes` the tensors' dtype."""
 
+import math
 from typing import Any
 
+from hyperstrip.kernels.cones.bits import copy_flipped, write_bits
 from hyperstrip.kernels.cones.jobs import arguments, claim
-from hyperstrip.kernels.cones.lanes import (
-    before,
-    read,
-    read_bits,
-    read_one,
-    working,
-    write,
-    write_bits,
-)
+from hyperstrip.kernels.cones.lanes import before, read, read_one, working, write
 from hyperstrip.kernels.cones.power import LN2, log2_parts, power
 from hyperstrip.kernels.jit import inline, kernel
 from hyperstrip.kernels.simd import LANES, where
@@ -37,8 +31,7 @@ def cone_backward(job: Any) -> None:
     start, stop = claim(job)
     while start < stop:
         for i in range(start, stop, LANES):
-            g = read(job, grad, i, stop)
-            write(job, by_z, i, stop, where(read_bits(job, bits, i), -g, g))
+            copy_flipped(job, grad, by_z, i, stop, bits)
         start, stop = claim(job)
 
 
@@ -87,6 +80,12 @@ def _add(job: Any, sums: int, row: int, channel: int, channels: int, inner: int,
     write(working(job), sums, at, stop, read(working(job), sums, at, stop) + v)
 
 
+@inline
+def _tidy_nan(v: Any) -> Any:
+    """A NaN from an fp32 parameter may have every bit set, and would round to zero in bf16."""
+    return where(v == v, v, math.nan)
+
+
 @kernel
 def parameterized_forward(job: Any) -> None:
     z, y, alphas, betas, gammas, channels, inner = arguments(job, 7)
@@ -99,7 +98,7 @@ def parameterized_forward(job: Any) -> None:
             distance = abs(read(job, z, i, end) - _parameter(job, gammas, channel, channels, inner))
             whole, rest = log2_parts(distance)
             drop = where(alpha == 2.0, distance * distance, power(distance, whole, rest, alpha))
-            write(job, y, i, end, beta - where(distance == 0.0, 0.0, drop))
+            write(job, y, i, end, _tidy_nan(beta - where(distance == 0.0, 0.0, drop)))
             channel += LANES if inner == 1 else 0
         start, stop = (end, stop) if end < stop else claim(job)
 
@@ -120,7 +119,7 @@ def parameterized_backward(job: Any) -> None:
             steepness = power(distance, whole, rest, alpha - 1.0)
             pull = g * where(distance == 0.0, where(alpha == 1.0, 1.0, 0.0), steepness)
             by_gamma = where(offset > 0.0, alpha, -alpha) * pull
-            write(job, by_z, i, end, -by_gamma)
+            write(job, by_z, i, end, _tidy_nan(-by_gamma))
             _add(job, sums, row, channel, channels, inner, pull * distance * (whole + rest) * -LN2)
             _add(job, sums, row + 1, channel, channels, inner, g)
             _add(job, sums, row + 2, channel, channels, inner, by_gamma)

@@ -8,6 +8,7 @@ from types import ModuleType
 import torch
 from torch import Tensor
 
+from hyperstrip.formulas import LOG_ALPHA_LIMIT
 from hyperstrip.kernels.cones import fused, native, plain
 from hyperstrip.kernels.cones.eager import is_eager, is_ordinary
 
@@ -44,6 +45,15 @@ def parameterized_cone(z: Tensor, parameters: list[Tensor], dim: int) -> Tensor:
             return fused.parameterized_cone(kernels, z, vectors, max(axes, default=0))
     alpha, beta, gamma = parameters
     return plain.parameterized_cone(z, alpha, beta, gamma, dim)
+
+
+def alpha_from_log(log_alpha: Tensor) -> Tensor:
+    """On a small input the clip is a sixth of a layer's time, and looking is quicker."""
+    if is_eager(log_alpha) and log_alpha.is_cpu and 0 < log_alpha.numel() <= 256:
+        values = log_alpha.tolist()
+        if min(values) > -LOG_ALPHA_LIMIT and max(values) < LOG_ALPHA_LIMIT:
+            return log_alpha.exp()
+    return plain.alpha_from_log(log_alpha)
 
 
 @cache

@@ -21,7 +21,7 @@ KINDS = {
     torch.bfloat16: _BF16,
     torch.float16: _FP16,
 }
-_FLAGS, _SHORTS, _WORDS = (ir.VectorType(ir.IntType(bits), LANES) for bits in (1, 16, 32))
+_SHORTS, _WORDS = (ir.VectorType(ir.IntType(bits), LANES) for bits in (16, 32))
 _HALVES, _FLOATS = ir.VectorType(ir.HalfType(), LANES), ir.VectorType(ir.FloatType(), LANES)
 
 
@@ -38,11 +38,12 @@ def _widen(builder: Any, kind: Any, stored: Any) -> Any:
 
 
 def _narrow(builder: Any, kind: Any, v: Any) -> Any:
-    if kind.dtype == _BF16:  # to nearest, ties to even
+    if kind.dtype == _BF16:
+        # To nearest, ties to even. A NaN stays one if its low bits are clear, as they are in any
+        # that the CPU makes or that was read from bf16.
         bits = builder.bitcast(v, _WORDS)
         odd = builder.and_(builder.lshr(bits, _WORDS(16)), _WORDS(1))
         rounded = builder.add(bits, builder.add(odd, _WORDS(0x7FFF)))
-        rounded = builder.select(builder.fcmp_unordered("uno", v, v), _WORDS(-1), rounded)
         return builder.trunc(builder.lshr(rounded, _WORDS(16)), _SHORTS)
     if kind.dtype == _FP16:
         return builder.bitcast(builder.fptrunc(v, _HALVES), _SHORTS)
@@ -72,23 +73,39 @@ def _whole_or_part(builder: Any, index: Any, stop: Any) -> Any:
     return builder.if_else(whole, likely=True)
 
 
+def load_stored(context: Any, builder: Any, kind: Any, address: Any, index: Any, stop: Any) -> Any:
+    pointer, stored, name = _locate(context, builder, kind, address, index)
+    with _whole_or_part(builder, index, stop) as (whole, part):
+        with whole:
+            everything = builder.load(pointer, align=1, typ=stored), builder.block
+        with part:
+            operands = pointer, _WORDS.element(1), _before(builder, index, stop), stored(None)
+            some = call_llvm(builder, f"llvm.masked.load.{name}", stored, *operands), builder.block
+    loaded = builder.phi(stored)
+    loaded.add_incoming(*everything)
+    loaded.add_incoming(*some)
+    return loaded
+
+
+def store_stored(
+    context: Any, builder: Any, kind: Any, address: Any, index: Any, stop: Any, stored: Any
+) -> Any:
+    pointer, _, name = _locate(context, builder, kind, address, index)
+    with _whole_or_part(builder, index, stop) as (whole, part):
+        with whole:
+            builder.store(stored, pointer, align=1)
+        with part:
+            operands = stored, pointer, _WORDS.element(1), _before(builder, index, stop)
+            call_llvm(builder, f"llvm.masked.store.{name}", ir.VoidType(), *operands)
+    return context.get_dummy_value()
+
+
 @intrinsic
 def read(_: Any, kind: Any, address: Any, index: Any, stop: Any) -> Any:
     """The vector at `index`. Lanes from `stop` on are zero, and their memory is not touched."""
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        pointer, stored, name = _locate(context, builder, kind, *values[1:3])
-        with _whole_or_part(builder, *values[2:]) as (whole, part):
-            with whole:
-                everything = builder.load(pointer, align=1, typ=stored), builder.block
-            with part:
-                operands = pointer, _WORDS.element(1), _before(builder, *values[2:]), stored(None)
-                some = call_llvm(builder, f"llvm.masked.load.{name}", stored, *operands)
-                rest = some, builder.block
-        loaded = builder.phi(stored)
-        loaded.add_incoming(*everything)
-        loaded.add_incoming(*rest)
-        return _widen(builder, kind, loaded)
+        return _widen(builder, kind, load_stored(context, builder, kind, *values[1:]))
 
     return _vector(kind)(kind, types.intp, types.intp, types.intp), build
 
@@ -117,15 +134,7 @@ def write(_: Any, kind: Any, address: Any, index: Any, stop: Any, vector: Any) -
     """Round `vector` to the tensor's dtype, and store the lanes that lie before `stop`."""
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        pointer, _, name = _locate(context, builder, kind, *values[1:3])
-        stored = _narrow(builder, kind, values[4])
-        with _whole_or_part(builder, *values[2:4]) as (whole, part):
-            with whole:
-                builder.store(stored, pointer, align=1)
-            with part:
-                operands = stored, pointer, _WORDS.element(1), _before(builder, *values[2:4])
-                call_llvm(builder, f"llvm.masked.store.{name}", ir.VoidType(), *operands)
-        return context.get_dummy_value()
+        return store_stored(context, builder, kind, *values[1:4], _narrow(builder, kind, values[4]))
 
     return types.void(kind, types.intp, types.intp, types.intp, vector), build
 
@@ -138,29 +147,3 @@ def before(_: Any, kind: Any, index: Any, stop: Any) -> Any:
         return _before(builder, *values[1:])
 
     return _vector(kind, mask=True)(kind, types.intp, types.intp), build
-
-
-def _bits(builder: Any, address: Any, index: Any) -> Any:
-    first = builder.add(address, builder.lshr(index, index.type(3)))
-    return builder.inttoptr(first, ir.IntType(LANES).as_pointer())
-
-
-@intrinsic
-def read_bits(_: Any, kind: Any, address: Any, index: Any) -> Any:
-    """The mask of the vector at `index`, a multiple of `LANES`, from one bit an element."""
-
-    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        packed = builder.load(_bits(builder, *values[1:]), align=1, typ=ir.IntType(LANES))
-        return builder.bitcast(packed, _FLAGS)
-
-    return _vector(kind, mask=True)(kind, types.intp, types.intp), build
-
-
-@intrinsic
-def write_bits(_: Any, address: Any, index: Any, mask: Any) -> Any:
-    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        packed = builder.bitcast(values[2], ir.IntType(LANES))
-        builder.store(packed, _bits(builder, *values[:2]), align=1)
-        return context.get_dummy_value()
-
-    return types.void(types.intp, types.intp, mask), build

@@ -1,0 +1,110 @@
+"""The Numba kernels as a guest in the user's process."""
+
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import torch
+
+import hyperstrip as hs
+from hyperstrip.kernels import threads
+from hyperstrip.kernels.cones import cpu
+
+SIZE = 2**18
+
+
+def step(seed=0):
+    z = torch.randn(64, SIZE // 64, generator=torch.Generator().manual_seed(seed))
+    model = torch.nn.Sequential(hs.Cone(), hs.ParabolicCone(), hs.ParameterizedCone(alpha=1.5))
+    y = model(z.requires_grad_())
+    return y.detach(), *torch.autograd.grad(y, [z, *model.parameters()], z.detach())
+
+
+def same(first, second):
+    return all(map(torch.equal, first, second))
+
+
+@pytest.fixture
+def set_threads():
+    before = torch.get_num_threads()
+    yield torch.set_num_threads
+    torch.set_num_threads(before)
+
+
+def test_kernels_follow_torchs_thread_count_and_leave_it_alone(set_threads, monkeypatch):
+    teams, parallel = [], threads._openmp_parallel
+    monkeypatch.setattr(threads, "_openmp_parallel", lambda *a: (teams.append(a[2]), parallel(*a)))
+    set_threads(1)
+    alone = step()
+    assert teams == []
+    set_threads(3)
+    assert same(step(), alone)
+    assert teams == [3] * 6
+    assert torch.get_num_threads() == 3
+
+
+def test_without_openmp(set_threads, monkeypatch):
+    set_threads(2)
+    expected = step()
+    monkeypatch.setattr(threads, "_openmp_parallel", None)
+    assert same(step(), expected)
+
+
+def test_calls_from_several_threads():
+    with ThreadPoolExecutor(3) as pool:
+        together = list(pool.map(step, range(6)))
+    assert all(same(result, step(seed)) for seed, result in enumerate(together))
+
+
+def test_forked_data_loader_workers():
+    z = torch.randn(2, SIZE)
+    expected = hs.functional.cone(z)
+    loader = torch.utils.data.DataLoader(
+        z,
+        batch_size=None,
+        collate_fn=hs.functional.cone,
+        num_workers=1,
+        multiprocessing_context="fork",
+        timeout=60,
+    )
+    assert torch.equal(torch.stack(list(loader)), expected)
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.float32, torch.float64], ids=str)
+@pytest.mark.parametrize("size", [1, 15, 17])
+def test_kernels_write_nothing_past_the_end(dtype, size):
+    z, y = torch.full((size,), 3, dtype=dtype), torch.zeros(48, dtype=dtype)
+    cpu.cone_forward(z, y[:size], None)
+    assert y.tolist() == [-1] * size + [0] * (48 - size)
+
+
+FIRST_CALL = """
+import sys, torch, hyperstrip as hs
+assert hs.Cone()(torch.ones(9)).sum() == 9
+assert not {"numba", "triton", "pandas", "scipy", "sklearn", "matplotlib"} & set(sys.modules)
+if "read-only" in sys.argv:
+    from numba.core import caching
+    def refuse(self): raise PermissionError
+    caching._CacheLocator.ensure_cache_path = refuse
+assert hs.Cone()(torch.full([2**16], 3.0)).sum() == -2**16
+assert hs.Cone()(torch.full([2**16], 3.0).half()).float().sum() == -2**16
+"""
+
+
+def first_call(folder, *arguments, **variables):
+    env = os.environ | {"NUMBA_CACHE_DIR": str(folder), "NUMBA_DEBUG_CACHE": "1"} | variables
+    command = [sys.executable, "-c", FIRST_CALL, *arguments]
+    return subprocess.run(command, env=env, check=True, stdout=subprocess.PIPE, text=True).stdout
+
+
+def test_kernels_load_late_and_compile_once(tmp_path):
+    assert "data saved" in first_call(tmp_path)
+    again = first_call(tmp_path)
+    assert "data loaded" in again
+    assert "data saved" not in again
+
+
+def test_with_no_writable_cache_on_a_cpu_without_extensions(tmp_path):
+    assert "saved" not in first_call(tmp_path, "read-only", NUMBA_CPU_NAME="generic")
