@@ -76,7 +76,7 @@ def tables(folder):
     path = folder / "table.xlsx"
     table(10_000, 7, 2).to_excel(path, index=False)
     peer = partial(with_pandas, pd.read_excel, path)
-    peers = seconds(peer), seconds(partial(peer, engine="calamine"))
+    peers = [seconds(partial(peer, engine=engine)) for engine in ("openpyxl", "calamine")]
     row("xlsx, 10,000 × 10, mixed", seconds(partial(load_data, path)), *peers)
 
 

@@ -96,6 +96,12 @@ def test_categories_are_indicators_with_one_for_missing():
     assert "'red' and 'RED'" in data.notes[0]
 
 
+def test_periods_and_intervals_are_read_from_their_text():
+    assert with_column("band", pd.cut(NOISE, 3)).x.shape[1] == 4
+    months = with_column("month", pd.period_range("2001-01", periods=ROWS, freq="M"))
+    assert np.diff(months.x[:3, 0]).tolist() == [31, 28]
+
+
 def test_none_and_a_dash_can_be_classes():
     data = load_data(pd.DataFrame({"x": NOISE, "y": ["none", "-", "+", "None"] * 50}))
     assert (data.classes, len(data.y)) == (("none", "-", "+"), ROWS)
@@ -169,6 +175,15 @@ def test_training_rows_that_repeat_a_test_row_are_left_out(sales, write):
         load_data(test, test=test)
     with pytest.raises(InputError, match="no column 'price'"):
         load_data(write(sales), test=test.drop(columns="price"))
+
+
+def test_classes_that_only_the_test_table_has(sales, write):
+    train, test = write(sales[:41]), pd.DataFrame(sales[41:], columns=sales[0])
+    test.loc[0, "label"] = "Pub"
+    notes = load_data(train, test=test).notes
+    assert "1 test row with a class that training lacks: 'Pub'" in notes
+    with pytest.raises(InputError, match="same labels in both"):
+        load_data(train, test=test.assign(label=["0", "1"] * 10))
 
 
 @pytest.mark.parametrize(

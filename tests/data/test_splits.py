@@ -65,7 +65,7 @@ def test_a_fixed_test_set_stays(rows, held_out):
 def test_three_groups_suffice_and_two_do_not():
     y = np.arange(60) % 2
     assert [len(part) for part in split(table(y, groups=np.arange(60) // 20), 0)] == [20] * 3
-    with pytest.raises(InputError, match="2 distinct rows or groups"):
+    with pytest.raises(InputError, match="too few distinct rows or groups"):
         split(table(y, groups=np.arange(60) // 30), 0)
 
 

@@ -38,7 +38,7 @@ def read_arrays(source: Any, options: Options) -> Data:
     if test is not None and len(test) in (0, len(y)):
         raise InputError("The training or the test data has no target. Give a y for both.")
     if not kept.all():
-        notes.append(f"Left out {counted(np.count_nonzero(~kept), 'row')} with no target")
+        notes.append(f"Left out {counted((~kept).sum(), 'row')} with no target")
         x, groups = x[kept], None if groups is None else groups[kept]
     x = _images(x) if x.ndim > 2 else _numbers(x, notes)
     return Data(x, y, classes, "arrays", "y", test=test, groups=groups, notes=tuple(notes))

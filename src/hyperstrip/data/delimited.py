@@ -1,9 +1,8 @@
 """CSV and its kin, as a grid of text."""
 
+import codecs
 import csv
-import io
 import re
-from collections import Counter
 from itertools import islice
 from pathlib import Path
 
@@ -11,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from hyperstrip.data import limits
+from hyperstrip.data.grid import parse_grid
 from hyperstrip.data.spellings import matches
 from hyperstrip.data.table import Table
 from hyperstrip.errors import InputError
@@ -22,20 +21,19 @@ ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
 ENCODINGS += ["cp1252", "cp1251", "gb18030", "cp932", "cp949"]
 SAMPLE_LINES = 200
 SAMPLE_CHARACTERS = 100_000
+SNIFFED_CHARACTERS = 1500
 FEW_LINES = 10
 
 
 def read_delimited(path: Path, encoding: str | None, notes: list[str]) -> Table:
-    text = _decode(path, encoding).removeprefix("\ufeff").replace("\0", "")
-    sample = _sample(text)
+    content = _as_utf8(path, encoding).removeprefix(codecs.BOM_UTF8).replace(b"\0", b"")
+    sample = _sample(content)
     delimiter, quote = _dialect(sample, path)
     if f"{delimiter} {quote}" in sample:  # Arrow sees a quote only at the very start of a cell
-        text = text.replace(f"{delimiter} {quote}", delimiter + quote)
-        sample = _sample(text)
-    content = text.encode()
-    del text
+        content = content.replace(f"{delimiter} {quote}".encode(), f"{delimiter}{quote}".encode())
+        sample = _sample(content)
     try:
-        columns, ragged = _parse(content, sample, delimiter, quote)
+        columns, ragged = parse_grid(content, sample, delimiter, quote)
     except (pa.ArrowInvalid, csv.Error) as error:
         raise InputError(f"{path.name} has a quote that is never closed. Close it.") from error
     rows = np.arange(1, len(columns[0]) + 1)
@@ -46,7 +44,7 @@ def read_delimited(path: Path, encoding: str | None, notes: list[str]) -> Table:
     return table
 
 
-def _decode(path: Path, encoding: str | None) -> str:
+def _as_utf8(path: Path, encoding: str | None) -> bytes:
     import chardet
 
     content = path.read_bytes()
@@ -58,20 +56,21 @@ def _decode(path: Path, encoding: str | None) -> str:
             f"{path.name} is not text. Give a CSV, TSV, xlsx or Parquet file, or its --encoding."
         )
     try:
-        return content.decode(encoding)
+        text = content.decode(encoding)
+        return content if encoding in ("ascii", "utf-8") else text.encode()
     except (LookupError, UnicodeError) as error:
         raise InputError(
             f"{path.name} cannot be read as {encoding!r}. Give its --encoding, such as cp1252."
         ) from error
 
 
-def _sample(text: str) -> str:
+def _sample(content: bytes) -> str:
     """Lines from a little way in, below any titles."""
     lines: list[str] = []
-    for line in islice(re.finditer(r"[^\r\n]+", text), SAMPLE_LINES):
+    for line in islice(re.finditer(rb"[^\r\n]+", content), SAMPLE_LINES):
         if line.start() > SAMPLE_CHARACTERS and len(lines) > 3:
             break
-        lines.append(line[0])
+        lines.append(line[0].decode())
     start = len(lines) // 2 if len(lines) > FEW_LINES else 0
     while start and "".join(lines[:start]).count('"') % 2:  # not from inside a quoted cell
         start -= 1
@@ -96,7 +95,7 @@ def _dialect(sample: str, path: Path) -> tuple[str, str]:
 
     if not sample.strip():
         raise InputError(f"{path.name} is empty. Give a table with a row for each example.")
-    dialect = clevercsv.Detector().detect(sample, delimiters=DELIMITERS)
+    dialect = clevercsv.Detector().detect(_opening(sample), delimiters=DELIMITERS)
     if dialect is None or dialect.delimiter not in DELIMITERS:
         raise InputError(
             f"Found no columns in {path.name}. Give features and a target, "
@@ -105,47 +104,10 @@ def _dialect(sample: str, path: Path) -> tuple[str, str]:
     return dialect.delimiter, "'" if dialect.quotechar == "'" else '"'
 
 
-def _parse(
-    content: bytes, sample: str, delimiter: str, quote: str
-) -> tuple[list[pa.ChunkedArray], dict[int, list[str]]]:
-    """Every row, cut or padded to the usual width, and the whole of those that had another."""
-    ragged: dict[int, str] = {}
-
-    def cells(text: str) -> list[list[str]]:
-        return list(csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, quotechar=quote))
-
-    def set_aside(row: pyarrow.csv.InvalidRow) -> str:
-        ragged[row.number] = row.text
-        return "skip"
-
-    widths = Counter(len(row) for row in cells(sample))
-    width = max(widths, key=lambda width: (width > 1, widths[width], width))
-    limits.check_limit(width, limits.COLUMNS, "columns", "Keep fewer")
-    names = [str(column) for column in range(width)]
-    grid = pyarrow.csv.read_csv(
-        pa.py_buffer(content),
-        # Arrow numbers its rows only when it reads with one thread.
-        pyarrow.csv.ReadOptions(use_threads=False, column_names=names, block_size=1 << 24),
-        pyarrow.csv.ParseOptions(
-            delimiter=delimiter,
-            quote_char=quote,
-            newlines_in_values=quote.encode() in content,
-            ignore_empty_lines=False,
-            invalid_row_handler=set_aside,
-        ),
-        pyarrow.csv.ConvertOptions(
-            check_utf8=False, column_types=dict.fromkeys(names, pa.string())
-        ),
-    )
-    rows = {number: cells(text)[0] for number, text in ragged.items()}
-    return _with_rows(grid, rows).columns if rows else grid.columns, rows
-
-
-def _with_rows(grid: pa.Table, rows: dict[int, list[str]]) -> pa.Table:
-    """Put rows back at their numbers."""
-    fitted = [(row + [""] * grid.num_columns)[: grid.num_columns] for row in rows.values()]
-    extra = pa.table([pa.array(column) for column in zip(*fitted, strict=True)], schema=grid.schema)
-    is_extra = np.zeros(len(grid) + len(extra), bool)
-    is_extra[np.array(list(rows)) - 1] = True
-    order = np.where(is_extra, len(grid) + is_extra.cumsum(), (~is_extra).cumsum()) - 1
-    return pa.concat_tables([grid, extra]).take(order)
+def _opening(sample: str) -> str:
+    """A few whole rows, since the sniffer is slow."""
+    for lines, end in enumerate(re.finditer("\n", sample), 1):
+        opening = sample[: end.start()]
+        if lines > 1 and len(opening) > SNIFFED_CHARACTERS and opening.count('"') % 2 == 0:
+            return opening
+    return sample

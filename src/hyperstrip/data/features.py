@@ -87,7 +87,7 @@ def _identifies_rows(name: str, column: Column, known: np.ndarray) -> str:
     if column.kind == "date" or (known[:100] % 1).any() or (known != np.rint(known)).any():
         return ""
     words = " ".join(re.findall(r"[^\W_]+|#", re.sub(r"([a-z])([A-Z])", r"\1 \2", name))).lower()
-    distinct = np.count_nonzero(np.diff(np.sort(known))) + 1
+    distinct = int(np.count_nonzero(np.diff(np.sort(known)))) + 1
     is_unique = distinct >= 0.95 * len(known)
     if ID_NAME.search(words) and (is_unique or distinct > FEW_VALUES):
         return "it is an ID" + ("" if is_unique else "; --group keeps rows that share it together")
@@ -100,7 +100,8 @@ def _identifies_rows(name: str, column: Column, known: np.ndarray) -> str:
 
 
 def _counts_rows(words: str, known: np.ndarray, distinct: int) -> bool:
-    if (np.diff(known) == 1).all():
+    steps = np.diff(known)
+    if (steps == 1).all() or (words == "column 1" and distinct >= FEW_VALUES and steps.min() > 0):
         return True
     # Measurements that fill half of their range would repeat.
     is_dense = distinct >= FEW_VALUES and np.ptp(known) < 2 * distinct

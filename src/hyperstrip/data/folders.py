@@ -1,6 +1,7 @@
 """A folder of images by class, with or without `train` and `val` or `test`."""
 
 import os
+import re
 from pathlib import Path
 
 import numpy as np
@@ -12,8 +13,7 @@ from hyperstrip.data.pictures import Picture, decode_all
 from hyperstrip.data.wording import counted, folded, listed, quoted, tidy
 from hyperstrip.errors import InputError
 
-IMAGE_ENDINGS = (".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp")
-IMAGE_ENDINGS += (".avif", ".ppm", ".pgm")
+IMAGE_NAME = re.compile(r"(?i)\.(jpe?g|jfif|png|bmp|gif|tiff?|webp|avif|p[pg]m)$")
 CLUTTER = ("__macosx", "__pycache__", "thumbs.db", "desktop.ini", "@eadir")
 PARTS = {
     **dict.fromkeys(("train", "training"), "train"),
@@ -43,9 +43,7 @@ def read_images(root: Path, size: int | None = None, test_root: Path | None = No
 
 def _images(root: Path, notes: list[str], unwrap: bool = True) -> Listing:
     files = _folder_files(root) if root.is_dir() else _archived_files(root)
-    images = {
-        path: files[path] for path in sorted(files) if path[-1].lower().endswith(IMAGE_ENDINGS)
-    }
+    images = {path: files[path] for path in sorted(files) if IMAGE_NAME.search(path[-1])}
     if not images:
         raise InputError(
             f"{root} holds no images. Give a folder with a folder of images for each class, "
@@ -61,7 +59,7 @@ def _folder_files(root: Path) -> Listing:
     def refuse(error: OSError) -> None:
         raise error
 
-    files = {}
+    files: Listing = {}
     for folder, folders, names in os.walk(root, onerror=refuse, followlinks=True):
         here = Path(folder)
         above = (here.resolve(), *here.resolve().parents)

@@ -41,6 +41,8 @@ def as_column(values: Any) -> pa.ChunkedArray:
     try:
         column = pa.array(values, from_pandas=True)
     except (pa.ArrowException, OverflowError, TypeError):
+        column = None
+    if column is None or "extension<" in str(column.type):  # such as periods and intervals
         column = pa.array([_as_text(value) for value in values], pa.string())
     return column if isinstance(column, pa.ChunkedArray) else pa.chunked_array([column])
 
@@ -74,9 +76,9 @@ def _read_workbook(path: Path, notes: list[str]) -> Table:
 
     try:
         _check_unzipped_size(path)
-        book = calamine.CalamineWorkbook.from_path(path, load_merged_cells=False)
+        book = calamine.CalamineWorkbook.from_path(path)
         sheets = [
-            book.get_sheet_by_name(sheet.name)
+            book.get_sheet_by_name(sheet.name, load_merged_cells=False)
             for sheet in book.sheets_metadata
             if sheet.visible == calamine.SheetVisibleEnum.Visible
             and sheet.typ == calamine.SheetTypeEnum.WorkSheet
@@ -104,7 +106,7 @@ def _check_unzipped_size(path: Path) -> None:
 
 
 def _check_shape(rows: int, columns: int) -> None:
-    limits.check_limit(columns, limits.COLUMNS, "columns", "Keep fewer")
+    limits.check_columns(columns)
     limits.check_limit(rows * columns, limits.ARRAY_BYTES // 4, "cells", "Use a sample of the rows")
 
 

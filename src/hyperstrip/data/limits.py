@@ -12,3 +12,7 @@ CLASSES = 1_000
 def check_limit(amount: int, limit: int, what: str, fix: str) -> None:
     if amount > limit:
         raise InputError(f"Found {amount:,} {what}; the limit is {limit:,}. {fix}.")
+
+
+def check_columns(count: int) -> None:
+    check_limit(count, COLUMNS, "columns", "Keep fewer")

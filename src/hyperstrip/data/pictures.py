@@ -4,6 +4,7 @@ import io
 import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from statistics import median_low
 from typing import NamedTuple
 
@@ -64,7 +65,8 @@ def without_unused_colour(x: np.ndarray) -> np.ndarray:
 
 def _decoded(picture: Picture, size: int) -> Image.Image:
     try:
-        with Image.open(io.BytesIO(picture.content) if picture.content else picture.path) as image:
+        content = Path(picture.path).read_bytes() if picture.content is None else picture.content
+        with Image.open(io.BytesIO(content)) as image:
             image.draft(None, (size, size))  # a JPEG decodes faster at a fraction of its size
             image.load()
             ImageOps.exif_transpose(image, in_place=True)

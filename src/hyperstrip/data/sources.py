@@ -10,7 +10,7 @@ from hyperstrip.data.archives import is_archive
 from hyperstrip.data.cifar import find_cifar, read_cifar
 from hyperstrip.data.dataset import Data
 from hyperstrip.data.folders import read_images
-from hyperstrip.data.leaks import without_test_copies
+from hyperstrip.data.holdout import with_classes_checked, without_test_copies
 from hyperstrip.data.named import NAMES, load_named
 from hyperstrip.data.options import Options
 from hyperstrip.data.splits import split
@@ -63,7 +63,7 @@ def _load_own(source: Any, options: Options) -> Data:
     kind = _kind(source)
     if options.test is not None and _kind(options.test) != kind:
         raise InputError(f"The data is {kind}, so the test data has to be {kind} too.")
-    data = without_test_copies(READERS[kind](source, options))
+    data = with_classes_checked(without_test_copies(READERS[kind](source, options)))
     split(data, seed=0)  # too few rows are refused now, before any training
     return data
 

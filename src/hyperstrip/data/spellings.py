@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 SHEET_ERRORS = ["#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#NV"]
 MISSING = ["", "?", "NA", "na", "N/A", "n/a", "NaN", "nan", "NULL", "null", "<NA>", "NaT", "\\N"]
 MISSING += SHEET_ERRORS
+MISSING_CELLS = pa.array(MISSING)
 # Among text these can be real labels.
 NO_VALUE = r"(?i)^(none|nil|null|missing|unknown|nan|n\.?a\.?|n/a|[-–—.]+|[-+]?(inf|infinity|∞))$"
 
@@ -50,7 +51,7 @@ def plain_numbers(cells: pa.ChunkedArray, mark: str) -> np.ndarray | None:
         if pc.any(pc.match_substring(cells, ".")).as_py():
             return None
         cells = pc.replace_substring(cells, ",", ".")
-    missing = pc.is_in(cells, pa.array(MISSING))
+    missing = pc.is_in(cells, MISSING_CELLS)
     if pc.any(missing).as_py():
         cells = pc.if_else(missing, None, cells)
     try:

@@ -52,9 +52,10 @@ def _pool(data: Data) -> _Pool:
     rows = np.arange(len(data.y))
     if data.test is not None:
         rows = np.delete(rows, data.test)
-    _, units, sizes = np.unique(data.units[rows], return_inverse=True, return_counts=True)
+    sizes = np.bincount(data.units[rows])
+    units = (sizes > 0).cumsum()[data.units[rows]] - 1  # numbered anew, without the test set's
     labels = data.y[rows] if data.classes else np.zeros(len(rows), np.int64)
-    return _Pool(rows, units, sizes, _strata(units, labels))
+    return _Pool(rows, units, sizes[sizes > 0], _strata(units, labels))
 
 
 def _strata(units: np.ndarray, labels: np.ndarray) -> list[np.ndarray]:
@@ -62,7 +63,7 @@ def _strata(units: np.ndarray, labels: np.ndarray) -> list[np.ndarray]:
     rarity = np.bincount(labels).argsort(kind="stable").argsort()
     stratum = np.full(units.max() + 1, len(rarity))
     np.minimum.at(stratum, units, rarity[labels])
-    order = stratum.argsort(kind="stable")
+    order = stratum.astype(np.min_scalar_type(len(rarity))).argsort(kind="stable")
     return np.split(order, np.flatnonzero(np.diff(stratum[order])) + 1)
 
 
@@ -84,7 +85,7 @@ def _deal(pool: _Pool, shares: np.ndarray, rng: np.random.Generator) -> np.ndarr
 def _fill_empty_parts(parts: np.ndarray, wanted: np.ndarray, rng: np.random.Generator) -> None:
     if len(parts) < len(wanted):
         raise InputError(
-            f"The data has {len(parts)} distinct rows or groups to split into {len(wanted)} "
+            f"The data has too few distinct rows or groups ({len(parts)}) for {len(wanted)} "
             "parts. Add rows, or group by a column with more values."
         )
     for part in wanted:

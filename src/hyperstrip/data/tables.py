@@ -60,6 +60,8 @@ def _open(source: Any, options: Options, notes: list[str]) -> Table:
 def _roles(table: Table, options: Options, notes: list[str]) -> tuple[int, int | None, list[int]]:
     """The positions of the target, the group and the inputs."""
     reasons = {table.find(name, "--drop"): "as asked" for name in options.drop or ()}
+    if not isinstance(options.group, str | int | None):
+        raise InputError("A table's `group` is one of its columns. Add it, and give its name.")
     group = None if options.group is None else table.find(options.group, "--group")
     if group is not None:
         reasons[group] = "it is the group"

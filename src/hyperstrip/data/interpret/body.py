@@ -4,6 +4,7 @@ import re
 from dataclasses import replace
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from hyperstrip.data.interpret.header import Head
@@ -13,7 +14,7 @@ from hyperstrip.data.wording import counted, quoted, tidy
 from hyperstrip.errors import InputError
 
 HEAD_ROWS = 200
-HEAD_COLUMNS = 100  # at each end
+HEAD_COLUMNS = 50  # at each end
 FOOT_ROWS = 10
 SUMMARY = re.compile(
     r"(?i)((grand |sub-?)?totals?|sum|summe|gesamt|totale|totaal|average|mean|итого|合计|合計):?"
@@ -85,10 +86,22 @@ def _locate(grid: Table, filled: np.ndarray, header_row: int | None) -> tuple[in
 
 def _names(grid: Table, header: int) -> list[str]:
     names = [tidy(column[header].as_py()) for column in grid.columns]
-    is_one_short = len(grid.ragged.get(grid.rows[header], names)) == len(names) - 1
-    if is_one_short and pc.any(pc.not_equal(grid.columns[-1], "")).as_py():
+    count = len(grid.ragged.get(grid.rows[header], names))
+    if count >= len(names) or all(map(_is_blank, grid.columns[count:])):
+        return names
+    first = grid.columns[0][header + 1 :]
+    if count == len(names) - 1 and pc.count_distinct(first).as_py() >= 0.9 * len(first):
         return ["", *names[:-1]]  # R gives its column of row names no name
-    return names
+    raise InputError(
+        f"Row {grid.rows[header]} of {grid.source} has {count} names for {len(names)} columns. "
+        "Name every column, or quote the cells that hold the separator, as decimal commas do."
+    )
+
+
+def _is_blank(cells: pa.ChunkedArray) -> bool:
+    if cells[0].as_py().strip():
+        return False
+    return not pc.any(pc.not_equal(pc.utf8_trim_whitespace(cells), "")).as_py()
 
 
 def _header_notes(grid: Table, header: int | None) -> list[str]:
@@ -137,9 +150,7 @@ def _without_empty_edges(table: Table) -> Table:
     used = [
         i
         for i, column in enumerate(table.columns)
-        if (table.header and table.header[i])
-        or column[0].as_py().strip()
-        or pc.any(pc.not_equal(pc.utf8_trim_whitespace(column), "")).as_py()
+        if (table.header and table.header[i]) or not _is_blank(column)
     ]
     span = slice(used[0], used[-1] + 1)
     return replace(table, columns=table.columns[span], header=table.header and table.header[span])
@@ -147,7 +158,7 @@ def _without_empty_edges(table: Table) -> Table:
 
 def _check_widths(table: Table, width: int) -> None:
     """In a row with too many or too few cells, nothing tells which column each belongs to."""
-    for row in np.intersect1d(table.rows, np.array(list(table.ragged), int)):
+    for row in table.rows[np.isin(table.rows, list(table.ragged))]:
         cells = table.ragged[row]
         if any(cell.strip() for cell in cells[width:]):
             fix = "Put quotes around cells that hold the separator"

@@ -115,5 +115,8 @@ def _has_point(cells: pa.ChunkedArray) -> bool:
 
 def _in_usual_unit(units: np.ndarray, counts: np.ndarray) -> np.ndarray:
     """5 kg and 300 g, or 900 and 1.2k, cannot be compared by their digits."""
-    codes = to_numpy(pc.dictionary_encode(pa.array(units, pa.string())).indices)
+    kinds = pc.dictionary_encode(pa.array(units, pa.string()))
+    if len(kinds.dictionary) <= 2 and set(kinds.dictionary.to_pylist()) - {*"$€£¥₹"} == {""}:
+        return np.ones(len(units), bool)  # one currency, left off some cells
+    codes = to_numpy(kinds.indices)
     return codes == np.bincount(codes, counts).argmax()

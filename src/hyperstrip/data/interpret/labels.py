@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hyperstrip.data.spellings import MISSING, matches, to_numpy
+from hyperstrip.data.spellings import MISSING_CELLS, matches, to_numpy
 from hyperstrip.data.wording import quoted, tidy
 
 
@@ -33,7 +33,7 @@ def categories(cells: pa.ChunkedArray) -> Column:
     spelled = pc.dictionary_encode(cells.cast(pa.string()).fill_null("")).combine_chunks()
     labels = _tidy(spelled.dictionary)
     keys = pc.utf8_rtrim(pc.utf8_lower(labels), ".")
-    keys = pc.if_else(pc.is_in(labels, pa.array(MISSING)), None, keys)
+    keys = pc.if_else(pc.is_in(labels, MISSING_CELLS), None, keys)
     merged = to_numpy(pc.dictionary_encode(keys).indices.fill_null(-1))
     levels, firsts = np.unique(merged, return_index=True)
     names = labels.take(firsts[levels >= 0])

@@ -1,5 +1,6 @@
 """Whether 1.234 is about one or about a thousand, and whether 01/02 is in January."""
 
+import re
 from functools import cached_property
 
 import numpy as np
@@ -11,7 +12,9 @@ from hyperstrip.data.table import Table
 from hyperstrip.data.wording import quoted
 from hyperstrip.errors import InputError
 
-SAMPLE_CELLS = 200
+FIRST_CELLS = 20
+SAMPLE_CELLS = 20_000
+CERTAIN_MARK = re.compile(r"(?m)^-?(?:0([.,])\d+|\d+([.,])(?:\d\d?|\d{4,}))$")
 
 
 class DecimalMarks:
@@ -24,14 +27,13 @@ class DecimalMarks:
         self.given = given
 
     def evident(self, column: int) -> str | None:
-        """The mark, where a sample of the column leaves no doubt."""
+        """The mark to try on a column of bare numbers, from a glance at its first cells."""
         if self.given:
             return self.given
-        shown = self._shown[column]
-        if shown == {"?"}:
-            return self._of_file if self._of_file == "." else None
-        marks = shown - {"?"}
-        return next(iter(marks)) if len(marks) == 1 else None
+        cells = "\n".join(filter(None, self.table.columns[column][:FIRST_CELLS].to_pylist()))
+        if found := CERTAIN_MARK.search(cells):
+            return found[1] or found[2]
+        return self._of_file if re.search(r"\d[.,]\d", cells) else None
 
     def settle(self, column: int, texts: pa.Array, numerals: Numerals) -> str:
         """The mark, from all of a column's values."""
@@ -50,30 +52,16 @@ class DecimalMarks:
         )
 
     @cached_property
-    def _shown(self) -> list[set[str]]:
-        """The marks in each column's sample, with ? for a value that fits both."""
-        step = max(1, len(self.table.rows) // SAMPLE_CELLS)
-        rows = pa.array(np.arange(0, len(self.table.rows), step))
-        samples = [_sample(column, rows) for column in self.table.columns]
-        numerals = Numerals(pc.utf8_trim_whitespace(pa.concat_arrays(samples)))
-        signs = {".": numerals.only("."), ",": numerals.only(","), "?": numerals.ambiguous}
-        counts = {sign: found.reshape(len(samples), -1).sum(1) for sign, found in signs.items()}
-        is_numeric = numerals.is_number.reshape(len(samples), -1).mean(1) > 0.1
-        return [
-            {sign for sign in signs if counts[sign][column] and is_numeric[column]}
-            for column in range(len(samples))
-        ]
-
-    @cached_property
     def _of_file(self) -> str | None:
-        marks = set().union(*self._shown) - {"?"}
-        return marks.pop() if len(marks) == 1 else None
-
-
-def _sample(column: pa.ChunkedArray, rows: pa.Array) -> pa.Array:
-    if column.type != pa.string():
-        return pa.nulls(len(rows), pa.string())
-    return column.take(rows).combine_chunks()
+        """The one mark that the first rows of the number columns show, if there is one."""
+        columns = [cells for cells in self.table.columns if cells.type == pa.string()]
+        rows = max(FIRST_CELLS, SAMPLE_CELLS // len(columns))
+        samples = [cells[:rows].combine_chunks() for cells in columns[: SAMPLE_CELLS // rows]]
+        numerals = Numerals(pc.utf8_trim_whitespace(pa.concat_arrays(samples)))
+        shape = (len(samples), -1)
+        is_numeric = numerals.is_number.reshape(shape).mean(1) > 0.1
+        marks = [mark for mark in ".," if numerals.only(mark).reshape(shape)[is_numeric].any()]
+        return marks[0] if len(marks) == 1 else None
 
 
 def is_day_first(texts: pa.Array, name: str) -> bool:

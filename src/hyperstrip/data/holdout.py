@@ -1,12 +1,14 @@
-"""Keeping a user's fixed test set out of training."""
+"""Checks on a user's fixed test set."""
 
 from dataclasses import replace
 
 import numpy as np
 
 from hyperstrip.data.dataset import Data
-from hyperstrip.data.wording import counted
+from hyperstrip.data.wording import counted, listed, quoted
 from hyperstrip.errors import InputError
+
+UNSEEN_SHARE = 0.1  # more than a rare class accounts for
 
 
 def without_test_copies(data: Data) -> Data:
@@ -30,3 +32,18 @@ def without_test_copies(data: Data) -> Data:
         groups=None if data.groups is None else data.groups[kept],
         notes=(*data.notes, f"Left out {counted((~kept).sum(), f'training {noun}')} {why}"),
     )
+
+
+def with_classes_checked(data: Data) -> Data:
+    """A class that only the test set has can never be predicted."""
+    if data.test is None or not data.classes:
+        return data
+    tested = data.y[data.test]
+    unseen = tested[~np.isin(tested, np.delete(data.y, data.test))]
+    if not len(unseen):
+        return data
+    names = listed([quoted(data.classes[number]) for number in np.unique(unseen)])
+    found = f"{counted(len(unseen), 'test row')} with a class that training lacks: {names}"
+    if len(unseen) > UNSEEN_SHARE * len(tested):
+        raise InputError(f"Found {found}. Use the same labels in both.")
+    return replace(data, notes=(*data.notes, found))
