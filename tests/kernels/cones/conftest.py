@@ -1,6 +1,7 @@
 import os
 
 import pytest
+import torch
 
 from hyperstrip.kernels.cones import dispatch
 
@@ -8,6 +9,14 @@ from hyperstrip.kernels.cones import dispatch
 INTERPRETED = os.environ.get("TRITON_INTERPRET") == "1"
 ON_GPU = [pytest.param(way, marks=pytest.mark.gpu) for way in ("gpu-native", "gpu-triton")]
 WAYS = ["interpreter"] if INTERPRETED else ["plain", "native", "numba", *ON_GPU]
+
+
+def convert_bf16(values, source, target, rounding):
+    """The interpreter truncates to bf16, where a GPU rounds to nearest."""
+    tensor = torch.tensor(values)
+    if target.is_bf16():
+        return tensor.bfloat16().view(torch.uint16).numpy()
+    return tensor.view(torch.bfloat16).float().numpy()
 
 
 @pytest.fixture(scope="module", params=WAYS)
@@ -21,7 +30,10 @@ def device(request):
         elif way.endswith("native"):
             patch.setattr(dispatch, "kernels_for", lambda *_: None)
         elif way == "interpreter":
+            from triton.runtime import interpreter
+
             from hyperstrip.kernels.cones import cuda
 
+            patch.setattr(interpreter, "_convert_float", convert_bf16)
             patch.setattr(dispatch, "kernels_for", lambda *_: cuda)
         yield "cuda" if way.startswith("gpu") else "cpu"

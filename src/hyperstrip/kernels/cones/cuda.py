@@ -14,9 +14,10 @@ _TILE = 4096
 
 
 def supports(device: torch.device, dtype: torch.dtype) -> bool:
-    """Triton needs Ampere or later, and a C compiler, which runtime images often lack."""
+    """The kernels need NVIDIA's Ampere or later, and Triton a C compiler, which images may lack."""
     has_compiler = any(map(shutil.which, (os.environ.get("CC", "gcc"), "clang")))
-    return has_compiler and torch.cuda.get_device_capability(device) >= (8, 0)
+    is_nvidia = torch.version.hip is None
+    return has_compiler and is_nvidia and torch.cuda.get_device_capability(device) >= (8, 0)
 
 
 def cone_forward(z: Tensor, y: Tensor, bits: Tensor | None) -> None:

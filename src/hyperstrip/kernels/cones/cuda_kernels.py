@@ -6,6 +6,8 @@
 import triton
 import triton.language as tl
 
+_INTERPRETED = tl.constexpr(triton.knobs.runtime.interpret)
+
 
 @triton.jit
 def _read(pointer, offsets, inside):
@@ -65,6 +67,12 @@ def parabolic_backward(grad, z, by_z, size, BLOCK: tl.constexpr):
 
 
 @triton.jit
+def _quick_log2(x):
+    """22 bits, ample for half precision. The full logarithm would take longer than the memory."""
+    return tl.inline_asm_elementwise("lg2.approx.f32 $0, $1;", "=f,f", [x], tl.float32, True, 1)
+
+
+@triton.jit
 def _power(x, e, stored: tl.constexpr):
     """x^e, exact for e = 0 and e = 1, and log2(x)."""
     if stored == tl.float32:  # taking the exponent out first keeps the last digits
@@ -72,9 +80,11 @@ def _power(x, e, stored: tl.constexpr):
         rest = tl.log2(x * ((127 - whole) << 23).to(tl.float32, bitcast=True))
         log2 = whole + rest
         scale = tl.minimum(tl.maximum(tl.floor(e * log2), -126.0), 127.0)
-        result = tl.exp2(e * whole - scale + e * rest) * tl.exp2(scale)
+        high = (e.to(tl.int32, bitcast=True) & -4096).to(tl.float32, bitcast=True)
+        fraction = (high * whole - scale) + ((e - high) * whole + e * rest)  # the first is exact
+        result = tl.exp2(fraction) * tl.exp2(scale)
     else:
-        log2 = tl.log2(x)
+        log2 = tl.log2(x) if stored == tl.float64 or _INTERPRETED else _quick_log2(x)
         result = tl.exp2(e * log2)
     return tl.where(e == 0, 1.0, tl.where(e == 1, x, result)), log2
 
