@@ -88,7 +88,7 @@ def others(folder, repeats):
         ("abalone", abalone, 8, abalone[8].to_numpy(float)),
     ):
         tables[name] = pd.get_dummies(table.drop(columns=target)).to_numpy(float), y
-    return cross_validate(tables, repeats)
+    return cross_validate(tables, repeats).drop(columns="fit_seconds")
 
 
 def scale():

@@ -55,10 +55,9 @@ def plot_regions(
     for number, neuron in enumerate(first_layer(model) or [] if neurons is None else neurons):
         _draw_edges(ax, neuron, low, high, _DASHES[number % len(_DASHES)])
     ax.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]))
-    for set_label, name in zip(
-        (ax.set_xlabel, ax.set_ylabel), getattr(x, "columns", ()), strict=False
-    ):
-        set_label(str(name), parse_math=False)
+    if hasattr(x, "columns"):
+        ax.set_xlabel(str(x.columns[0]), parse_math=False)
+        ax.set_ylabel(str(x.columns[1]), parse_math=False)
     return ax
 
 
@@ -89,7 +88,7 @@ def _draw_values(
     shading = ax.contourf(*grid.T, outputs.reshape(_GRID, _GRID).T, levels=14, alpha=0.6)
     ax.figure.colorbar(shading, ax=ax)
     colours = {"c": "black"} if labels is None else {"c": labels, "norm": shading.norm}
-    ax.scatter(*points.T, s=_size(points), edgecolors="white", linewidths=0.4, zorder=3, **colours)
+    _scatter(ax, points, len(points), **colours)
 
 
 def _draw_classes(
@@ -104,10 +103,9 @@ def _draw_classes(
         region = (predicted == number).reshape(_GRID, _GRID).T
         ax.contourf(*grid.T, region, levels=[0.5, 1.5], colors=[colour], alpha=0.2)
         if name in given:
-            style = {"c": colour, "marker": marker, "edgecolors": "white", "linewidths": 0.4}
-            marks[name] = ax.scatter(*points[labels == name].T, _size(points), zorder=3, **style)
+            marks[name] = _scatter(ax, points[labels == name], len(points), c=colour, marker=marker)
     if labels is None:
-        ax.scatter(*points.T, _size(points), c="black", zorder=3)
+        _scatter(ax, points, len(points), c="black")
     elif len(marks) <= _MOST_CLASSES:
         legend = ax.legend(list(marks.values()), ["class"] * len(marks), loc="best")
         for text, name in zip(legend.get_texts(), marks, strict=True):
@@ -134,5 +132,8 @@ def _draw_edges(ax: Axes, neuron: Region, low: np.ndarray, high: np.ndarray, das
         ax.plot(*ends.T, color="#222222", linestyle=dash, linewidth=1.1)
 
 
-def _size(points: np.ndarray) -> float:
-    return float(np.clip(500 / np.sqrt(len(points)), 4, 130))
+def _scatter(ax: Axes, points: np.ndarray, crowd: int, **style: Any) -> Any:
+    """The larger the whole `crowd` of points, the smaller each."""
+    size = float(np.clip(500 / np.sqrt(crowd), 4, 130))
+    outline: dict[str, Any] = {"edgecolors": "white", "linewidths": 0.4, "zorder": 3}
+    return ax.scatter(points[:, 0], points[:, 1], s=size, **outline, **style)

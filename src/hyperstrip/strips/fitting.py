@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hyperstrip.strips.network import random_start
+from hyperstrip.strips.network import bent_far_away
 from hyperstrip.strips.rounding import to_rules
 from hyperstrip.strips.rules import Rules
 from hyperstrip.strips.sample import Sample
@@ -22,18 +22,20 @@ def fit_rules(
     rng: np.random.Generator,
 ) -> Rules:
     """A `width` of None is chosen on held-out rows. The model itself trains on all rows."""
-    width, (noise, penalty) = choose(sample, activation, [width] if width else AUTO_WIDTHS, rng)
+    width, setting = choose(sample, activation, [width] if width else AUTO_WIDTHS, rng)
+    noise, penalty, straight = setting
     rows, terms = np.arange(len(sample.y)), int(np.count_nonzero(sample.x_units.spread))
     limit = min(max_terms or terms, terms)
     thinning = Penalty(penalty.l2, penalty.l1 + _THINNING_L1 * len(rows) ** 0.5 * (limit < terms))
-    runs = [Run(random_start(sample, activation, width, rng), thinning) for _ in range(restarts)]
+    runs = [Run(setting.start(sample, activation, width, rng), thinning) for _ in range(restarts)]
     runs = train(sample, runs, [rows], SHORT, noise, rng)
     while terms > limit:  # in steps, so that the remaining columns can take over
         terms = max(terms // 2 if terms > 8 else terms * 2 // 3, limit)
         runs = train(sample, [_thinned(run, terms) for run in runs], [rows], SHORT, noise, rng)
     runs = [Run(run.network, penalty) for run in best_first(sample, runs, rows)[:_FINALISTS]]
     runs += train(sample, runs, [rows], LONG, noise, rng)
-    return to_rules(best_first(sample, runs, rows)[0].network, sample)
+    best = best_first(sample, runs, rows)[0].network
+    return to_rules(bent_far_away(best, activation, sample.x) if straight else best, sample)
 
 
 def _thinned(run: Run, terms: int) -> Run:

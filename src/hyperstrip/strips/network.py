@@ -4,8 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hyperstrip.activations import CONES
 from hyperstrip.strips.rules import depth
 from hyperstrip.strips.sample import Sample
+
+_FAR = 100  # times the largest value in training
 
 
 class Network(NamedTuple):
@@ -19,6 +22,10 @@ class Network(NamedTuple):
     alpha: float
     """A cone here is 1 − |z − 1|^α: the two biases already do the work of β and γ."""
 
+    @property
+    def learns_alpha(self) -> bool:
+        return self.activation == "parameterized_cone"
+
     def outputs(self, x: np.ndarray) -> np.ndarray:
         """(outputs, rows)."""
         return self.output @ self.units(x) + self.output_bias[:, None]
@@ -26,6 +33,8 @@ class Network(NamedTuple):
     def units(self, x: np.ndarray) -> np.ndarray:
         """(units, rows)."""
         z = self.hidden @ x.T + self.hidden_bias[:, None]
+        if self.activation == "identity":
+            return z
         return np.maximum(z, 0, out=z) if self.activation == "relu" else depth(z - 1, self.alpha)
 
     def loss(self, sample: Sample, rows: np.ndarray) -> float:
@@ -53,11 +62,25 @@ def random_start(sample: Sample, activation: str, width: int, rng: np.random.Gen
     rows, columns = sample.x.shape
     varying = sample.x_units.spread > 0
     hidden = rng.standard_normal((width, columns)) * varying / np.sqrt(max(varying.sum(), 1))
-    bend = 0 if activation == "relu" else 1
+    bend = 1 if activation in CONES else 0
     bias = bend - (hidden * sample.x[rng.integers(rows, size=width)]).sum(axis=1)
     output = 0.1 * rng.standard_normal((sample.outputs, width))
-    alpha = 2.0 if activation == "parabolic_cone" else 1.0
-    return Network(hidden, bias, output, np.zeros(sample.outputs), activation, alpha)
+    return Network(hidden, bias, output, np.zeros(sample.outputs), activation, _alpha(activation))
+
+
+def bent_far_away(straight: Network, activation: str, x: np.ndarray) -> Network:
+    """A network of `activation` that acts as the linear one does on `x`, and far beyond it."""
+    hidden, bias, output, base = (np.array(part, np.float64) for part in straight[:4])
+    reach, alpha = _FAR * (np.abs(straight.units(x)).max(axis=1) + 1e-9), _alpha(activation)
+    lift = 0 if activation in CONES else 1  # near z = lift, a unit is lift + α (z − lift)
+    reach *= np.where(hidden.max(axis=1) < -hidden.min(axis=1), -1, 1)  # the far edge is `high`
+    output *= reach / alpha
+    base -= lift * output.sum(axis=1)
+    return Network(hidden / reach[:, None], bias / reach + lift, output, base, activation, alpha)
+
+
+def _alpha(activation: str) -> float:
+    return 2.0 if activation == "parabolic_cone" else 1.0
 
 
 def _log_softmax(outputs: np.ndarray) -> np.ndarray:

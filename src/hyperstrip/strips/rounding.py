@@ -24,7 +24,7 @@ def to_rules(network: Network, sample: Sample) -> Rules:
     exact = y_mean + y_spread * network.outputs(x)
     own_x = sample.x_units.mean + sample.x_units.spread * x
     for digits in range(2, _MOST_DIGITS + 1):
-        rules = _rounded(network, sample, digits)
+        rules = _rounded(network, sample, x, digits)
         moved = (rules.scores(own_x) - exact) / (y_spread if y_spread else 1)
         if np.sqrt(np.mean(moved**2)) <= _TOLERANCE * error:
             break
@@ -62,7 +62,7 @@ def _with_telling_widths(network: Network, x: np.ndarray, classes: int) -> Netwo
     )
 
 
-def _rounded(network: Network, sample: Sample, digits: int) -> Rules:
+def _rounded(network: Network, sample: Sample, x: np.ndarray, digits: int) -> Rules:
     """Each sum is in the units of its weightiest column, whose coefficient is ±1."""
     hidden, bias, output, base, activation, alpha = network
     (mean, spread), (y_mean, y_spread) = sample.x_units, sample.y_units
@@ -74,15 +74,16 @@ def _rounded(network: Network, sample: Sample, digits: int) -> Rules:
         hidden * scale[:, None] / divisor, 3 * step * divisor[lead, None] / divisor
     )
     at_zero = coefficients @ mean - bias * scale  # the sum where z = 0, after rounding
-    effects, size = y_spread * output.T, y_spread * max(np.abs(output).max(initial=0), step)
+    effects, size = y_spread * output.T, y_spread * np.abs(output).max(axis=0)[:, None]
     if activation == "relu":
         low, high = _round(at_zero, step * divisor[lead]), np.full(len(lead), np.inf)
-        effects = _round(effects / scale[:, None], step * size / scale[:, None])
+        effects, size = effects / scale[:, None], size / scale[:, None]
     else:
         edges = np.sort([at_zero, at_zero + 2 * scale], axis=0)
-        low, high = _round(edges, 3 * step * np.abs(scale))
-        effects = _round(effects, step * size)
-    base = _round(y_mean + y_spread * base, step * size)
+        covered = np.minimum((hidden @ x.T).std(axis=1), 1)  # a strip may dwarf the data
+        low, high = _round(edges, 3 * step * np.abs(scale) * covered)
+    effects = _round(effects, step * size)
+    base = _round(y_mean + y_spread * base, step * y_spread)
     return Rules(coefficients, low, high, effects, base, float(f"{alpha:.{digits}g}"), spread)
 
 

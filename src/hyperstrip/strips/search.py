@@ -1,11 +1,12 @@
 """Choose the regularization, and if asked the number of strips, by cross-validation."""
 
 from collections.abc import Sequence
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
-from hyperstrip.strips.network import random_start
+from hyperstrip.strips.network import Network, random_start
 from hyperstrip.strips.sample import Sample
 from hyperstrip.strips.training import SHORT, Penalty, Run, best_first, train
 
@@ -13,17 +14,30 @@ from hyperstrip.strips.training import SHORT, Penalty, Run, best_first, train
 class Setting(NamedTuple):
     noise: float
     penalty: Penalty
+    straight: bool = False
+    """A linear model. Strips can be one, but training seldom finds it from a random start."""
+
+    def start(
+        self, sample: Sample, activation: str, width: int, rng: np.random.Generator
+    ) -> Network:
+        if self.straight:
+            return random_start(sample, "identity", min(width, max(sample.classes - 1, 1)), rng)
+        return random_start(sample, activation, width, rng)
 
 
 WEAKEST = Setting(0.0, Penalty(0.01))
 SETTINGS = (
-    Setting(0.6, Penalty(1.0)),  # kept unless another is clearly better
-    Setting(0.6, Penalty(3.0)),
-    Setting(0.6, Penalty(2.0, 2.0)),
-    Setting(0.6, Penalty(5.0, 6.0)),
+    Setting(0.3, Penalty(0.6)),  # kept unless another is clearly better
+    Setting(1.0, Penalty(0.5)),
+    Setting(1.0, Penalty(2.5)),
+    Setting(1.0, Penalty(2.0, 2.0)),
+    Setting(1.0, Penalty(4.0, 5.0)),
     Setting(0.0, Penalty(0.5, 0.7)),
-    Setting(0.0, Penalty(0.2, 0.1)),
+    Setting(0.0, Penalty(0.15, 0.05)),
     WEAKEST,
+    Setting(1.0, Penalty(2.0, 2.0), straight=True),
+    Setting(0.3, Penalty(0.6), straight=True),
+    Setting(0.0, Penalty(0.02), straight=True),
 )
 AUTO_WIDTHS = (1, 2, 3, 4, 6, 8, 12, 16)
 _FOLDS = 4
@@ -43,8 +57,9 @@ def choose(
     chosen, errors = [], []
     for width in widths:
         found = _validate(sample, activation, width, settings, folds, rng)
-        index = _first_as_good(found[[0, int(np.argmin(found @ weights))]], weights)
-        index *= int(np.argmin(found @ weights))
+        index = int(np.argmin(found @ weights))
+        if not settings[index].straight and _first_as_good(found[[0, index]], weights) == 0:
+            index = 0
         chosen.append((width, settings[index]))
         errors.append(found[index])
     return chosen[_first_as_good(np.array(errors), weights, _NEGLIGIBLE * _blind_error(sample))]
@@ -72,23 +87,27 @@ def _validate(
     folds: Sequence[tuple[np.ndarray, np.ndarray]],
     rng: np.random.Generator,
 ) -> np.ndarray:
-    """(settings, held-out rows): the errors. All settings get the same starts."""
+    """(settings, held-out rows): the errors. Settings of one shape get the same starts."""
     tries = 6 if width <= 2 else 3 if width <= 4 else 1  # a narrow network often starts badly
-    starts = [[random_start(sample, activation, width, rng) for _ in range(tries)] for _ in folds]
+    shapes = {setting.straight: setting for setting in settings}
+    starts = {
+        (straight, fold): [
+            setting.start(sample, activation, width, rng) for _ in range(1 if straight else tries)
+        ]
+        for straight, setting in shapes.items()
+        for fold in range(len(folds))
+    }
     errors: dict[Setting, list[np.ndarray]] = {setting: [] for setting in settings}
     for noise in sorted({setting.noise for setting in settings}):
-        runs = [
-            Run(start, setting.penalty, fold)
-            for setting in settings
-            if setting.noise == noise
-            for fold in range(len(folds))
-            for start in starts[fold]
-        ]
-        runs = train(sample, runs, [rows for rows, _ in folds], SHORT, noise, rng)
-        for first in range(0, len(runs), tries):
-            rows, held_out = folds[runs[first].fold]
-            best = best_first(sample, runs[first : first + tries], rows)[0]
-            errors[Setting(noise, best.penalty)].append(best.network.errors(sample, held_out))
+        cells = [(s, fold) for s in settings if s.noise == noise for fold in range(len(folds))]
+        runs = [Run(start, s.penalty, k) for s, k in cells for start in starts[s.straight, k]]
+        trained = iter(train(sample, runs, [rows for rows, _ in folds], SHORT, noise, rng))
+        for setting, fold in cells:
+            rows, held_out = folds[fold]
+            own = list(islice(trained, len(starts[setting.straight, fold])))
+            errors[setting].append(
+                best_first(sample, own, rows)[0].network.errors(sample, held_out)
+            )
     found = np.array([np.concatenate(parts) for parts in errors.values()], np.float64)
     return np.where(np.isfinite(found), found, np.finfo(np.float32).max)
 
@@ -109,4 +128,4 @@ def _blind_error(sample: Sample) -> float:
     if not sample.classes:
         return 1.0
     shares = np.bincount(sample.y, sample.weights) / len(sample.y)
-    return 1 - shares @ shares
+    return float(1 - shares @ shares)

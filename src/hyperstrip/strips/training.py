@@ -13,6 +13,8 @@ from hyperstrip.strips.sample import Sample
 from hyperstrip.training.spec import Recipe, Trial
 from hyperstrip.training.table.steered import SteeredStack
 
+_ALPHA_L2 = 50  # on log α, as a multiple of the weights': a free α would dodge their penalty
+
 
 class Penalty(NamedTuple):
     """L2 on both layers and L1 on the first, against the loss summed over the rows."""
@@ -31,15 +33,15 @@ class Pace(NamedTuple):
     fewest_epochs: int = 1
 
     def recipe(self, rows: int) -> Recipe:
-        batch = 32 if rows < 1000 else 64 if rows < 10_000 else 128 if rows < 100_000 else 256
+        batch = 64 if rows < 10_000 else 128 if rows < 100_000 else 256
         for_steps = math.ceil(self.steps / math.ceil(rows / batch))
         return Recipe(
             max(for_steps, min(self.epochs, self.rows // rows), self.fewest_epochs), batch
         )
 
 
-SHORT = Pace(rate=0.04, steps=1500, epochs=40, rows=1_000_000)
-LONG = Pace(rate=0.03, steps=3000, epochs=200, rows=4_000_000, fewest_epochs=8)
+SHORT = Pace(rate=0.04, steps=1000, epochs=40, rows=1_000_000)
+LONG = Pace(rate=0.02, steps=2500, epochs=200, rows=4_000_000, fewest_epochs=8)
 
 
 class Run(NamedTuple):
@@ -87,6 +89,7 @@ def best_first(sample: Sample, runs: Sequence[Run], rows: np.ndarray) -> list[Ru
     def objective(run: Run) -> float:
         hidden, output = run.network.hidden, run.network.output
         squares = np.square(hidden).sum() + np.square(output).sum()
+        squares += _ALPHA_L2 * math.log(run.network.alpha) ** 2 * run.network.learns_alpha
         penalty = run.penalty.l2 * squares / 2 + run.penalty.l1 * np.abs(hidden).sum()
         value = run.network.loss(sample, some) + penalty / len(rows)
         return value if math.isfinite(value) else math.inf
@@ -101,6 +104,7 @@ def _load(stack: SteeredStack, index: int, run: Run, rows: int) -> None:
     cone[0] = math.log(run.network.alpha)
     l2, l1, frozen = stack.rules(index)
     l2[0][:] = l2[2][:] = run.penalty.l2 / rows
+    l2[4][0] = _ALPHA_L2 * run.penalty.l2 / rows
     l1[0][:] = run.penalty.l1 / rows
     frozen[0][:] = run.network.hidden == 0
     frozen[2][: run.fixed_outputs] = frozen[3][: run.fixed_outputs] = 1
@@ -109,5 +113,5 @@ def _load(stack: SteeredStack, index: int, run: Run, rows: int) -> None:
 
 def _read(stack: SteeredStack, index: int, start: Network) -> Network:
     hidden, hidden_bias, output, output_bias, cone = (v.copy() for v in stack.weights(index))
-    alpha = math.exp(cone[0]) if start.activation == "parameterized_cone" else start.alpha
+    alpha = math.exp(cone[0]) if start.learns_alpha else start.alpha
     return Network(hidden, hidden_bias, output, output_bias, start.activation, alpha)

@@ -45,7 +45,7 @@ _offsets = helper(offsets)
 
 
 @helper
-def cone_of(weights: np.ndarray, width: int, sizes: Sizes) -> tuple[float, float, float]:
+def cone_of(weights: np.ndarray, width: int, sizes: Sizes) -> tuple[np.float32, ...]:
     at = _offsets(width, sizes)[3]
     log_alpha = min(max(weights[at], -LOG_ALPHA_LIMIT), LOG_ALPHA_LIMIT)
     return np.float32(math.exp(log_alpha)), weights[at + 1], weights[at + 2]
