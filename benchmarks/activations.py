@@ -43,7 +43,8 @@ class NaiveParameterizedCone(nn.Module):
 
 
 def parameterized(count, dtype):
-    return hs.ParameterizedCone(count, ALPHA), NaiveParameterizedCone(count, dtype)
+    ours = hs.ParameterizedCone(count, ALPHA, dtype=torch.promote_types(dtype, torch.float32))
+    return ours, NaiveParameterizedCone(count, dtype)
 
 
 LAYERS = {
@@ -84,7 +85,9 @@ def measure(layers, z, rounds):
     torch._dynamo.maybe_mark_dynamic(z.requires_grad_(), [0, 2])
     cases = {name: step(layer, z, grad) for name, layer in layers.items()}
     wait = torch.cuda.synchronize if z.is_cuda else lambda: None
-    seconds = interleaved(cases, rounds, min_seconds=0.004, wait=wait)
+    seconds = interleaved(
+        cases, rounds, min_seconds=0.012 if z.numel() >= 2**22 else 0.003, wait=wait
+    )
     times = {f"{name}_us": round(1e6 * value, 1) for name, value in seconds.items()}
     return times | {f"{name}_saved_bytes": saved_bytes(layer, z) for name, layer in layers.items()}
 
@@ -113,10 +116,10 @@ def parse():
     parser.add_argument("--layouts", nargs="+", choices=LAYOUTS, default=list(LAYOUTS))
     parser.add_argument("--activations", nargs="+", choices=LAYERS, default=list(LAYERS))
     parser.add_argument("--compile", action=argparse.BooleanOptionalAction, default=True)
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=7)
     parser.add_argument("--name", help="of the CSV file in results/ (default: activations_DEVICE)")
     options = parser.parse_args()
-    options.sizes = options.sizes or range(10, 25 if options.device == "cpu" else 29, 2)
+    options.sizes = options.sizes or range(10, 23 if options.device == "cpu" else 29, 2)
     return options
 
 

@@ -3,6 +3,7 @@
 import csv
 import os
 import platform
+import random
 import statistics
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -37,7 +38,10 @@ def interleaved(
         case()
         if min_seconds:
             calls[name] += int(min_seconds / turn(case, 1))
-    turns = [{name: turn(cases[name], calls[name]) for name in cases} for _ in range(rounds)]
+    # In a fixed order one case would always inherit the caches and the heap of the same other.
+    shuffler = random.Random(0)
+    orders = (shuffler.sample(list(cases), len(cases)) for _ in range(rounds))
+    turns = [{name: turn(cases[name], calls[name]) for name in order} for order in orders]
     return {name: statistics.median(seconds[name] for seconds in turns) for name in cases}
 
 

@@ -4,9 +4,9 @@ The output has the input's dtype, shape and memory format. Each call picks its o
 """
 
 from collections.abc import Callable
-from numbers import Real
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.fx import Proxy
@@ -15,6 +15,8 @@ from hyperstrip.errors import InputError
 from hyperstrip.kernels.cones import dispatch, plain
 
 __all__ = ["cone", "parabolic_cone", "parameterized_cone"]
+
+_NUMBERS: Any = (float, int, np.floating, np.integer)
 
 
 def cone(z: Tensor, inplace: bool = False) -> Tensor:
@@ -66,7 +68,7 @@ def _parameterized_cone(z: Tensor, alpha: Any, beta: Any, gamma: Any, dim: int) 
     if isinstance(z, Proxy):
         return _record(parameterized_cone, z, alpha, beta, gamma, dim)
     _check_input(z)
-    if not isinstance(alpha, Tensor) and isinstance(alpha, Real) and not alpha > 0:
+    if isinstance(alpha, _NUMBERS) and not alpha > 0:
         raise InputError(f"alpha is {alpha!r}. Give a number above zero, such as 1 or 2.")
     return dispatch.parameterized_cone(
         z, [_parameter(p, z, dim) for p in (alpha, beta, gamma)], dim
@@ -87,7 +89,7 @@ def _check_input(z: Any) -> None:
 
 
 def _parameter(value: Any, z: Tensor, dim: int) -> Tensor:
-    if not isinstance(value, (Tensor, float, int, Real)):
+    if not isinstance(value, Tensor) and not isinstance(value, _NUMBERS):
         raise InputError(
             f"A cone's parameter is a {type(value).__name__}. Give a number or a tensor."
         )

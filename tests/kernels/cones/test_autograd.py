@@ -105,7 +105,9 @@ def test_in_place_changes_the_tensor_or_view_it_is_given(device, cut):
     assert torch.equal(*(torch.autograd.grad(y.sum(), leaf)[0] for y in (actual, expected)))
 
 
-@pytest.mark.parametrize("cut", [lambda z: z, lambda z: z[1]])
+@pytest.mark.parametrize(
+    "cut", [lambda z: z, lambda z: z[1], lambda z: z.detach()[1].requires_grad_()]
+)
 def test_in_place_on_a_leaf_is_refused_with_its_values_intact(device, cut):
     z = torch.full((2, 3), 5.0, device=device, requires_grad=True)
     with pytest.raises(RuntimeError, match="leaf"):

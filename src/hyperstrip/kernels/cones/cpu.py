@@ -4,6 +4,7 @@ import platform
 from typing import Any
 
 import torch
+from numba import config
 from numba.core.registry import cpu_target
 from torch import Tensor
 
@@ -18,6 +19,8 @@ _HEAVY_SPAN = 2**13
 
 def supports(device: torch.device, dtype: torch.dtype) -> bool:
     """On an x86 without F16C, LLVM would convert fp16 with a routine that Numba does not link."""
+    if config.DISABLE_JIT:
+        return False
     if dtype != torch.float16 or platform.machine() in ("arm64", "aarch64"):
         return True
     return "+f16c" in cpu_target.target_context.codegen().magic_tuple()[2]

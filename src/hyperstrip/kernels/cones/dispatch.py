@@ -75,8 +75,8 @@ def _is_large(z: Tensor) -> bool:
 
 def _must_not_change(z: Tensor) -> bool:
     """Autograd would refuse a kernel's write to a leaf only afterwards, with the values lost."""
-    base = z if z._base is None else z._base
-    return base.requires_grad and base.is_leaf and torch.is_grad_enabled()
+    is_leaf = z.is_leaf or (z._base is not None and z._base.is_leaf)
+    return is_leaf and z.requires_grad and torch.is_grad_enabled()
 
 
 def _varying_axes(parameter: Tensor, z: Tensor, dim: int) -> list[int]:

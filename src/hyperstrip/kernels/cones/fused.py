@@ -30,7 +30,9 @@ def parabolic_cone(kernels: ModuleType, z: Tensor) -> Tensor:
 
 def parameterized_cone(kernels: ModuleType, z: Tensor, vectors: list[Tensor], dim: int) -> Tensor:
     """Each of α, β and γ in `vectors` has one value, or one for each channel on `dim`."""
-    return _ParameterizedCone.apply(z, *vectors, dim, kernels)
+    if torch.is_grad_enabled():
+        return _ParameterizedCone.apply(z, *vectors, dim, kernels)
+    return _parameterized_cone(kernels, z, vectors, dim)
 
 
 def _cone(kernels: Any, z: Tensor, inplace: bool, bits: Tensor | None) -> tuple[Tensor, Any]:
@@ -42,6 +44,13 @@ def _cone(kernels: Any, z: Tensor, inplace: bool, bits: Tensor | None) -> tuple[
         y = z if source is z else z.copy_(y)
         torch.autograd.graph.increment_version(y)
     return y, source.stride()
+
+
+def _parameterized_cone(kernels: Any, z: Tensor, vectors: list[Tensor], dim: int) -> Tensor:
+    source = dense(z)
+    y = output_for(source, z)
+    kernels.parameterized_forward(source, y, *_channels(source, vectors, dim))
+    return y
 
 
 def _is_first_order(grad: Tensor) -> bool:
@@ -101,10 +110,7 @@ class _ParameterizedCone(torch.autograd.Function):
     ) -> Tensor:
         ctx.dim, ctx.kernels = dim, kernels
         ctx.save_for_backward(z, alpha, beta, gamma)
-        source = dense(z)
-        y = output_for(source, z)
-        kernels.parameterized_forward(source, y, *_channels(source, [alpha, beta, gamma], dim))
-        return y
+        return _parameterized_cone(kernels, z, [alpha, beta, gamma], dim)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:

@@ -134,7 +134,8 @@ def write(_: Any, kind: Any, address: Any, index: Any, stop: Any, vector: Any) -
     """Round `vector` to the tensor's dtype, and store the lanes that lie before `stop`."""
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return store_stored(context, builder, kind, *values[1:4], _narrow(builder, kind, values[4]))
+        _, address, index, stop, v = values
+        return store_stored(context, builder, kind, address, index, stop, _narrow(builder, kind, v))
 
     return types.void(kind, types.intp, types.intp, types.intp, vector), build
 

@@ -22,7 +22,7 @@ def cone(z: Tensor, inplace: bool) -> Tensor:
 def parabolic_cone(z: Tensor) -> Tensor:
     if z.itemsize > 2:
         return z * torch.sub(_number(2, z.dtype), z)
-    return _HalfParabolicCone.apply(z)
+    return _HalfParabolicCone.apply(z) if z.requires_grad else _half_parabolic_cone(z)
 
 
 @cache
@@ -32,9 +32,21 @@ def _number(value: float, dtype: torch.dtype) -> Tensor:
         return torch.tensor(value, dtype=dtype, device="cpu")
 
 
+@cache
+def _largest(dtype: torch.dtype) -> Tensor:
+    return _number(torch.finfo(dtype).max, dtype)
+
+
 def _cone(z: Tensor, inplace: bool) -> Tensor:
     mirrored = torch.sub(_number(2, z.dtype), z)
     return torch.minimum(z, mirrored, out=z if inplace else mirrored)
+
+
+def _half_parabolic_cone(z: Tensor) -> Tensor:
+    """addcmul works in fp32 and doubling is exact, so the result is rounded once."""
+    finite = torch.minimum(z, _largest(z.dtype))  # or z = inf would give inf − inf
+    half = finite.addcmul_(z, z, value=-0.5)
+    return half.add_(half)
 
 
 class _Cone(torch.autograd.Function):
@@ -53,14 +65,10 @@ class _Cone(torch.autograd.Function):
 
 
 class _HalfParabolicCone(torch.autograd.Function):
-    """addcmul works in fp32 and doubling is exact, so each result is rounded once."""
-
     @staticmethod
     def forward(ctx: Any, z: Tensor) -> Tensor:
         ctx.save_for_backward(z)
-        finite = torch.minimum(z, _number(torch.finfo(z.dtype).max, z.dtype))  # inf − inf is NaN
-        half = finite.addcmul_(z, z, value=-0.5)
-        return half.add_(half)
+        return _half_parabolic_cone(z)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> Tensor:
