@@ -116,14 +116,14 @@ def report(
     ] = Format.html,
 ) -> None:
     """Rebuild a study's report, or print its tables as Markdown or LaTeX."""
-    from hyperstrip.study.result import load
-
     if format is Format.html:
+        from hyperstrip.paper.output import paper_sections
         from hyperstrip.study.output import rebuild
 
-        rebuild(folder.expanduser())
+        rebuild(folder.expanduser(), paper_sections)
     else:
         from hyperstrip.report import tables
+        from hyperstrip.study.result import load
 
         typer.echo(getattr(tables, format)(load(folder)))
 

@@ -16,6 +16,7 @@ from hyperstrip import __version__
 from hyperstrip.data.dataset import Data
 from hyperstrip.errors import InputError
 from hyperstrip.study import local, worker
+from hyperstrip.study.folder import Folder
 from hyperstrip.study.progress import Progress
 from hyperstrip.study.store import Key, Snapshot
 from hyperstrip.study.trainer import Trainer, survey
@@ -53,11 +54,7 @@ class Cluster:
         return stacks
 
     def run(
-        self,
-        trainer: Trainer,
-        stacks: Sequence[Snapshot],
-        save: Callable[[Snapshot], None],
-        progress: Progress,
+        self, trainer: Trainer, stacks: list[Snapshot], folder: Folder, progress: Progress
     ) -> None:
         packed = self._submit(worker.hold, worker.pack(trainer))
         waiting = list(reversed(stacks))
@@ -74,7 +71,7 @@ class Cluster:
                 running[task] = name, start.epoch
                 finishing.add(task)
             snapshot = (task := next(finishing)).result()
-            save(snapshot)
+            folder.save(snapshot)
             waiting += [snapshot] if snapshot.state else []
             round_of_work.append((snapshot.epoch - running.pop(task)[1]) * len(snapshot.keys))
             if len(round_of_work) > len(running):  # tasks end in waves, and part of one misleads

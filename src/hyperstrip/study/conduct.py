@@ -55,7 +55,7 @@ def conduct(
             work = sum(len(stack.keys) * (recipe.epochs - stack.epoch) for stack in stacks)
             if stacks:
                 with Progress(new_console(quiet, stderr=True), work) as progress:
-                    machines.run(trainer, stacks, folder.save, progress)
+                    machines.run(trainer, stacks, folder, progress)
             return _conclude(folder, console, preset)
 
 

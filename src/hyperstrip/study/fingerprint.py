@@ -8,10 +8,9 @@ import dis
 import hashlib
 import re
 import sys
-from collections.abc import Iterator
 from contextlib import suppress
 from importlib import import_module
-from importlib.util import find_spec, resolve_name
+from importlib.util import find_spec
 from pathlib import Path
 from types import CodeType, FunctionType, MappingProxyType, MethodType, ModuleType
 from typing import Any
@@ -19,6 +18,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from hyperstrip.study.bytecode import closure, imports, instructions
 from hyperstrip.study.user_code import blame, is_own_file, is_own_module
 
 PLAIN = (type(None), bool, int, float, complex, str)
@@ -70,15 +70,15 @@ class Fingerprint:
 
     def _function(self, function: FunctionType) -> list[Any]:
         code, scope = function.__code__, function.__globals__
-        held = [function.__defaults__, function.__kwdefaults__, *_closure(function)]
+        held = [function.__defaults__, function.__kwdefaults__, *closure(function)]
         if not is_own_file(code.co_filename):
             made = "<locals>" in code.co_qualname  # by a library's factory or decorator
             return [function.__module__, function.__qualname__, *(held if made else ())]
         self._is_own(function.__module__)
-        steps = list(_instructions(code))
+        steps = list(instructions(code))
         read = [name for op, name in steps if op in ("LOAD_GLOBAL", "LOAD_NAME")]
         names = [name for name in dict.fromkeys(read) if name in scope and name != "__name__"]
-        imported = [self._import(name) for name in _imports(steps, scope.get("__package__"))]
+        imported = [self._import(name) for name in imports(steps, scope.get("__package__"))]
         return [code, vars(function), *held, *(scope[name] for name in names), *imported]
 
     def _is_own(self, name: str) -> bool:
@@ -134,32 +134,6 @@ def _state(item: Any) -> list[Any]:
         return [*reduced[:3], *(list(entries or ()) for entries in reduced[3:5])]
     inner = [getattr(item, name, None) for name in ("code", "func", "fn", "__wrapped__")]
     return [type(item), re.sub(r"0x[0-9a-fA-F]+", "", repr(item)), *inner]
-
-
-def _closure(function: FunctionType) -> Iterator[Any]:
-    for cell in function.__closure__ or ():
-        with suppress(ValueError):  # not yet filled
-            yield cell.cell_contents
-
-
-def _instructions(code: CodeType) -> Iterator[tuple[str, Any]]:
-    """Those of nested functions too."""
-    for step in dis.get_instructions(code):
-        if step.opname != "EXTENDED_ARG":
-            yield step.opname, step.argval
-        if isinstance(step.argval, CodeType):
-            yield from _instructions(step.argval)
-
-
-def _imports(steps: list[tuple[str, Any]], package: str | None) -> Iterator[str]:
-    """Each module that an import statement may load, parents first."""
-    for at, (op, name) in enumerate(steps):
-        if op == "IMPORT_NAME":
-            (_, level), (_, members) = steps[at - 2 : at]
-            with suppress(ImportError):
-                parts = resolve_name("." * level + name, package).split(".")
-                yield from (".".join(parts[: n + 1]) for n in range(len(parts)))
-                yield from (".".join([*parts, member]) for member in members or ())
 
 
 def _installed_source(root: Any) -> bytes:

@@ -4,11 +4,12 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
 from hyperstrip.data.dataset import Data
+from hyperstrip.study.folder import Folder
 from hyperstrip.study.progress import Progress
 from hyperstrip.study.store import Key, Snapshot
 from hyperstrip.study.trainer import Trainer, survey
@@ -27,11 +28,7 @@ class Local:
         return trainer.plan(self.data, keys)
 
     def run(
-        self,
-        trainer: Trainer,
-        stacks: Sequence[Snapshot],
-        save: Callable[[Snapshot], None],
-        progress: Progress,
+        self, trainer: Trainer, stacks: list[Snapshot], folder: Folder, progress: Progress
     ) -> None:
         saved_at = time.monotonic()
 
@@ -44,7 +41,7 @@ class Local:
         with _deferred_interrupt() as interrupted:
             for start in stacks:
                 for snapshot in trainer.train(self.data, start, pause):
-                    save(snapshot)
+                    folder.save(snapshot)
                     saved_at = time.monotonic()
                     if interrupted.is_set():
                         raise KeyboardInterrupt
