@@ -109,6 +109,45 @@ def compare(
 
 
 @app.command()
+def reproduce(
+    protocol: Annotated[str, typer.Argument(help="cifar10, imagenette or appendix.")],
+    data: Annotated[Path | None, option(DATA, "DIR", "Your copy; else it is downloaded.")] = None,
+    tables: Annotated[
+        Path | None, option(DATA, "DIR", "More tables for claim 4, each with its target last.")
+    ] = None,
+    activations: Activations = None,
+    widths: Widths = None,
+    lr: Rates = None,
+    seeds: Seeds = None,
+    epochs: Epochs = None,
+    out: Out = None,
+    device: Device = None,
+    precision: Precision = None,
+    cluster: Cluster = None,
+) -> None:
+    """Run one of the paper's protocols, and test its four claims.
+
+    A full protocol takes hours to days on a CPU. The options narrow it.
+    """
+    options = locals().copy()
+
+    from hyperstrip.paper.reproduce import reproduce
+
+    reproduce(**options)
+
+
+@app.command()
+def figures(
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Where to put them.")] = Path("figures"),
+) -> None:
+    """Draw the paper's Figures 1 to 5, and the activations beside the usual ones."""
+    from hyperstrip.paper.figures import draw_figures
+
+    for path in draw_figures(out.expanduser()):
+        typer.echo(path)
+
+
+@app.command()
 def report(
     folder: Annotated[Path, typer.Argument(help="A study's folder.")],
     format: Annotated[

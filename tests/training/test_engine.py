@@ -49,12 +49,10 @@ def test_bf16_is_chosen_only_where_it_is_fast(bench, monkeypatch, kind, capabili
     assert engine.choose_hardware(data, "CPU") == ("cpu", "fp32")
 
 
-@pytest.mark.parametrize(
-    "options", [{"device": "tpu"}, {"device": "cuda:99"}, {"precision": "fp8"}]
-)
-def test_unknown_hardware_is_refused(bench, options):
+@pytest.mark.parametrize("name", ["tpu", "cuda:99"])
+def test_an_unknown_device_is_refused(bench, name):
     with pytest.raises(InputError, match="Choose"):
-        engine.choose_hardware(bench.table(), **options)
+        engine.choose_hardware(bench.table(), name)
 
 
 def test_models_that_cannot_be_built_are_refused(bench):

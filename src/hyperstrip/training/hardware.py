@@ -6,7 +6,6 @@ import torch
 from hyperstrip.data.dataset import Data
 from hyperstrip.errors import InputError
 
-PRECISIONS = ("fp32", "bf16")
 _CPU_STACK_BYTES = 2**30  # a larger stack is no faster there
 
 
@@ -18,12 +17,10 @@ def choose_hardware(
     The CPU stays in fp32, where the fused kernels run.
     """
     chosen = _device(device)
-    if precision is None or precision == "auto":
+    if precision is None:
         fast = chosen.type == "cuda" and torch.cuda.get_device_capability(chosen) >= (8, 0)
         precision = "bf16" if fast and not data.is_table else "fp32"
-    if precision.lower() not in PRECISIONS:
-        raise InputError(f"Unknown precision {precision!r}. Choose fp32 or bf16.")
-    return "cpu" if chosen.type == "cpu" else str(chosen), precision.lower()
+    return "cpu" if chosen.type == "cpu" else str(chosen), precision
 
 
 def stack_budget(data: Data, device: str) -> int:

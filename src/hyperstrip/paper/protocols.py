@@ -1,0 +1,55 @@
+"""The paper's three protocols, as settings of `compare`."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from hyperstrip.activations import BUILT_IN
+
+
+@dataclass(frozen=True)
+class Protocol:
+    data: str
+    settings: dict[str, Any]
+    first_table: int | None = None
+    """The paper has three numbered tables for this protocol, one for each width."""
+
+    def departures(self, settings: Mapping[str, Any]) -> list[str]:
+        """How a study falls short of the protocol or differs from it. More seeds are neither."""
+        full, found = self.settings, []
+        if left_out := [
+            name for name in full["activations"] if name not in settings["activations"]
+        ]:
+            found.append(f"no {', '.join(left_out)}")
+        if settings["seeds"] < full["seeds"]:
+            found.append(f"seeds: {settings['seeds']} of {full['seeds']}")
+        if settings["epochs"] != full["epochs"]:
+            found.append(f"epochs: {settings['epochs']} in place of {full['epochs']}")
+        for name, label in (("widths", "widths"), ("lr", "learning rate")):
+            if sorted(settings[name]) != full[name]:
+                found.append(
+                    f"{label}: {_listed(settings[name])} in place of {_listed(full[name])}"
+                )
+        return found
+
+
+def _listed(numbers: list[float]) -> str:
+    return ", ".join(f"{number:g}" for number in numbers)
+
+
+_MAIN = {
+    "activations": list(BUILT_IN),
+    "widths": [10, 32, 64],
+    "lr": [1e-4],
+    "seeds": 5,
+    "epochs": 30,
+    "batch_size": 64,
+    "dropout": 0.0,
+}
+_WIDE = _MAIN | {"widths": [512], "lr": [1e-3], "epochs": 50, "dropout": 0.5}
+
+PROTOCOLS = {
+    "cifar10": Protocol("cifar10", _MAIN, first_table=2),
+    "imagenette": Protocol("imagenette", _MAIN, first_table=5),
+    "appendix": Protocol("cifar10", _WIDE),
+}

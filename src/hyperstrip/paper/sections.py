@@ -1,0 +1,78 @@
+"""What a reproduction adds to a study's report."""
+
+from collections.abc import Mapping
+from dataclasses import asdict
+from typing import Any
+
+import pandas as pd
+
+from hyperstrip.paper import claims, slopes
+from hyperstrip.paper.protocols import PROTOCOLS
+from hyperstrip.report import plots
+from hyperstrip.report.page import Block, Section
+from hyperstrip.report.tables import score_caption, score_table
+from hyperstrip.study.findings import Findings
+from hyperstrip.study.statistics import FEWEST_SEEDS
+
+
+def scope(preset: str, settings: Mapping[str, Any]) -> str:
+    departures = PROTOCOLS[preset].departures(settings)
+    text = f"This is the full {preset} protocol."
+    if departures:
+        text = f"This is not the full protocol ({'; '.join(departures)})."
+    if settings["seeds"] < FEWEST_SEEDS:
+        text += f" A test of significance needs {FEWEST_SEEDS} seeds: add --seeds 10 for a verdict."
+    return text
+
+
+def summaries(tested: list[claims.Claim]) -> list[str]:
+    return [f"Claim {n}. {claim.statement}: {claim.summary}." for n, claim in enumerate(tested, 1)]
+
+
+def check_table(claim: claims.Claim) -> pd.DataFrame:
+    columns = ["cone", "question", "evidence", "outcome"]
+    return pd.DataFrame(map(asdict, claim.checks), columns=columns)
+
+
+def width_table(tables: Mapping[str, Findings]) -> pd.DataFrame:
+    widest = max(found.widths[-1] for found in tables.values())
+    needed = claims.widths_needed(tables).map(lambda w: f"> {widest}" if w > widest else str(w))
+    return needed.rename_axis(index="table", columns=None).reset_index()
+
+
+def sections(
+    preset: str, settings: Mapping[str, Any], findings: Findings, tables: Mapping[str, Findings]
+) -> list[Section]:
+    tested = claims.all_claims(findings, tables)
+    blocks: list[list[Block]] = [
+        [claim.method, *([check_table(claim)] if claim.checks else [])] for claim in tested
+    ]
+    blocks[2] += ["Do larger slopes speed training up, or blow gradients up?"]
+    blocks[2] += [slopes.slope_answer(findings), slopes.slope_table(findings)]
+    blocks[3] += [width_table(tables)] if tables else []
+    source = "The claims are those of Noel and Oswal, arXiv 2405.04459. No number here is theirs."
+    return [
+        Section("The paper's claims", [scope(preset, settings), *summaries(tested), source]),
+        *(Section(f"Claim {n}", own) for n, own in enumerate(blocks, 1)),
+        _accuracy_tables(preset, findings),
+        _training_curves(preset, findings),
+    ]
+
+
+def _accuracy_tables(preset: str, findings: Findings) -> Section:
+    first, table = PROTOCOLS[preset].first_table, score_table(findings)
+    blocks: list[Block] = [f"{score_caption(findings)}, with a table for each width."]
+    for width in findings.widths:
+        own = findings.scores[findings.scores["width"] == width].sort_values(
+            "mean", ascending=False
+        )
+        ranked = table.set_index("activation").loc[own["activation"], [f"width {width}"]]
+        blocks.append(ranked.reset_index())
+    return Section(f"After Tables {first} to {first + 2}" if first else "Test accuracy", blocks)
+
+
+def _training_curves(preset: str, findings: Findings) -> Section:
+    narrowest = findings.widths[:1]
+    loss = plots.curves(findings, "train_loss", "Training loss", widths=narrowest, note="")
+    title = "After Figure 6" if preset == "cifar10" else "Training at the narrowest width"
+    return Section(title, [plots.score_curves(findings, narrowest), loss])
