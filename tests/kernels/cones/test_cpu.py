@@ -80,6 +80,16 @@ def test_kernels_write_nothing_past_the_end(dtype, size):
     assert y.tolist() == [-1] * size + [0] * (48 - size)
 
 
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32, torch.float64], ids=str)
+@pytest.mark.parametrize("function", [hs.functional.cone, hs.functional.parabolic_cone])
+def test_outputs_written_past_the_caches(function, dtype):
+    piece = torch.randn(2**16 + 1, dtype=dtype, requires_grad=True)
+    repeats = cpu._STREAM_BYTES // piece.nbytes + 1
+    whole = piece.detach().repeat(repeats).requires_grad_()
+    small, large = ((function(z), *torch.autograd.grad(function(z), z, z)) for z in (piece, whole))
+    assert same(large, [tensor.repeat(repeats) for tensor in small])
+
+
 FIRST_CALL = """
 import sys, torch, hyperstrip as hs
 assert hs.Cone()(torch.ones(9)).sum() == 9

@@ -31,14 +31,14 @@ def write_bits(_: Any, bits: Any, index: Any, mask: Any) -> Any:
 
 @intrinsic
 def copy_flipped(
-    _: Any, kind: Any, source: Any, target: Any, index: Any, stop: Any, bits: Any
+    _: Any, kind: Any, source: Any, target: Any, index: Any, stop: Any, stream: Any, bits: Any
 ) -> Any:
     """Copy a vector, negated where its bits are set. Flipping sign bits needs no conversion."""
     width = kind.dtype.bitwidth
     integers = ir.VectorType(ir.IntType(width), LANES)
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        _, source, target, index, stop, bits = values
+        _, source, _, index, stop, _, bits = values
         packed = builder.load(_pointer(builder, bits, index), align=1, typ=_PACKED)
         mask = builder.bitcast(packed, ir.VectorType(ir.IntType(1), LANES))
         signs = builder.select(mask, integers(-(2 ** (width - 1))), integers(0))
@@ -46,6 +46,6 @@ def copy_flipped(
         flipped = builder.bitcast(
             builder.xor(builder.bitcast(stored, integers), signs), stored.type
         )
-        return store_stored(context, builder, kind, target, index, stop, flipped)
+        return store_stored(context, builder, kind, values[2:6], flipped)
 
-    return types.void(kind, *[types.intp] * 5), build
+    return types.void(kind, *[types.intp] * 4, types.boolean, types.intp), build

@@ -15,6 +15,8 @@ from hyperstrip.kernels.simd import LANES
 # The fewest elements that repay a thread, in the light kernels and in the parameterized ones.
 _LIGHT_SPAN = 2**15
 _HEAVY_SPAN = 2**13
+# An output this large is soon evicted anyway. Writing it past the caches saves reading it first.
+_STREAM_BYTES = 2**23
 
 
 def supports(device: torch.device, dtype: torch.dtype) -> bool:
@@ -27,19 +29,19 @@ def supports(device: torch.device, dtype: torch.dtype) -> bool:
 
 
 def cone_forward(z: Tensor, y: Tensor, bits: Tensor | None) -> None:
-    _run_light(cpu_kernels.cone_forward, z, y.data_ptr(), 0 if bits is None else bits.data_ptr())
+    _run_light(cpu_kernels.cone_forward, z, y, 0 if bits is None else bits.data_ptr())
 
 
 def cone_backward(grad: Tensor, bits: Tensor, by_z: Tensor) -> None:
-    _run_light(cpu_kernels.cone_backward, grad, bits.data_ptr(), by_z.data_ptr())
+    _run_light(cpu_kernels.cone_backward, grad, by_z, bits.data_ptr())
 
 
 def parabolic_forward(z: Tensor, y: Tensor) -> None:
-    _run_light(cpu_kernels.parabolic_forward, z, y.data_ptr())
+    _run_light(cpu_kernels.parabolic_forward, z, y)
 
 
 def parabolic_backward(grad: Tensor, z: Tensor, by_z: Tensor) -> None:
-    _run_light(cpu_kernels.parabolic_backward, grad, z.data_ptr(), by_z.data_ptr())
+    _run_light(cpu_kernels.parabolic_backward, grad, by_z, z.data_ptr())
 
 
 def parameterized_forward(z: Tensor, y: Tensor, vectors: list[Tensor], inner: int) -> None:
@@ -63,11 +65,12 @@ def parameterized_backward(
     return (sums if repeats is None else sums.view(3, *repeats).sum((1, 3))).unbind()
 
 
-def _run_light(kernel: Any, first: Tensor, *addresses: int) -> None:
+def _run_light(kernel: Any, source: Tensor, target: Tensor, *others: int) -> None:
     """An equal span for each thread, as torch's own operations have, so that caches stay warm."""
-    size = first.numel()
+    size, read_at, write_at = source.numel(), source.data_ptr(), target.data_ptr()
     span = max(_LIGHT_SPAN, -(-size // (1024 * torch.get_num_threads())) * 1024)
-    run(kernel, first.dtype, size, span, first.data_ptr(), *addresses)
+    stream = target.nbytes >= _STREAM_BYTES and write_at != read_at and write_at % 64 == 0
+    run(kernel, source.dtype, size, span, read_at, write_at, stream, *others)
 
 
 def _heavy_span(z: Tensor, channels: int, inner: int) -> int:

@@ -13,13 +13,13 @@ from hyperstrip.kernels.simd import LANES, where
 
 @kernel
 def cone_forward(job: Any) -> None:
-    z, y, bits = arguments(job, 3)
+    z, y, stream, bits = arguments(job, 4)
     start, stop = claim(job)
     while start < stop:
         for i in range(start, stop, LANES):
             v = read(job, z, i, stop)
             beyond = v > 1.0
-            write(job, y, i, stop, where(beyond, 2.0 - v, v))
+            write(job, y, i, stop, stream, where(beyond, 2.0 - v, v))
             if bits:
                 write_bits(bits, i, beyond)
         start, stop = claim(job)
@@ -27,34 +27,33 @@ def cone_forward(job: Any) -> None:
 
 @kernel
 def cone_backward(job: Any) -> None:
-    grad, bits, by_z = arguments(job, 3)
+    grad, by_z, stream, bits = arguments(job, 4)
     start, stop = claim(job)
     while start < stop:
         for i in range(start, stop, LANES):
-            copy_flipped(job, grad, by_z, i, stop, bits)
+            copy_flipped(job, grad, by_z, i, stop, stream, bits)
         start, stop = claim(job)
 
 
 @kernel
 def parabolic_forward(job: Any) -> None:
-    z, y = arguments(job, 2)
+    z, y, stream = arguments(job, 3)
     start, stop = claim(job)
     while start < stop:
         for i in range(start, stop, LANES):
             v = read(job, z, i, stop)
-            write(job, y, i, stop, v * (2.0 - v))
+            write(job, y, i, stop, stream, v * (2.0 - v))
         start, stop = claim(job)
 
 
 @kernel
 def parabolic_backward(job: Any) -> None:
-    grad, z, by_z = arguments(job, 3)
+    grad, by_z, stream, z = arguments(job, 4)
     start, stop = claim(job)
     while start < stop:
         for i in range(start, stop, LANES):
-            write(
-                job, by_z, i, stop, (2.0 - 2.0 * read(job, z, i, stop)) * read(job, grad, i, stop)
-            )
+            slope = 2.0 - 2.0 * read(job, z, i, stop)
+            write(job, by_z, i, stop, stream, slope * read(job, grad, i, stop))
         start, stop = claim(job)
 
 
@@ -77,7 +76,7 @@ def _add(job: Any, sums: int, row: int, channel: int, channels: int, inner: int,
     """A row of partial sums has a place for each channel, or one for each lane of each."""
     width = 1 if inner == 1 else LANES
     at, stop = (row * channels + channel) * width, (row + 1) * channels * width
-    write(working(job), sums, at, stop, read(working(job), sums, at, stop) + v)
+    write(working(job), sums, at, stop, False, read(working(job), sums, at, stop) + v)
 
 
 @inline
@@ -98,7 +97,7 @@ def parameterized_forward(job: Any) -> None:
             distance = abs(read(job, z, i, end) - _parameter(job, gammas, channel, channels, inner))
             whole, rest = log2_parts(distance)
             drop = where(alpha == 2.0, distance * distance, power(distance, whole, rest, alpha))
-            write(job, y, i, end, _tidy_nan(beta - where(distance == 0.0, 0.0, drop)))
+            write(job, y, i, end, False, _tidy_nan(beta - where(distance == 0.0, 0.0, drop)))
             channel += LANES if inner == 1 else 0
         start, stop = (end, stop) if end < stop else claim(job)
 
@@ -119,7 +118,7 @@ def parameterized_backward(job: Any) -> None:
             steepness = power(distance, whole, rest, alpha - 1.0)
             pull = g * where(distance == 0.0, where(alpha == 1.0, 1.0, 0.0), steepness)
             by_gamma = where(offset > 0.0, alpha, -alpha) * pull
-            write(job, by_z, i, end, _tidy_nan(-by_gamma))
+            write(job, by_z, i, end, False, _tidy_nan(-by_gamma))
             _add(job, sums, row, channel, channels, inner, pull * distance * (whole + rest) * -LN2)
             _add(job, sums, row + 1, channel, channels, inner, g)
             _add(job, sums, row + 2, channel, channels, inner, by_gamma)

@@ -34,6 +34,7 @@ def claim(_: Any, job: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         counter, span, size = (_field(builder, values[0], index) for index in range(3))
         span, size = builder.load(span), builder.load(size)
+        # On x86 this locked instruction also completes the last span's streamed writes.
         start = builder.atomic_rmw("add", counter, span, "monotonic")
         stop = builder.add(start, span)
         stop = builder.select(builder.icmp_signed("<", stop, size), stop, size)

@@ -87,13 +87,18 @@ def load_stored(context: Any, builder: Any, kind: Any, address: Any, index: Any,
     return loaded
 
 
-def store_stored(
-    context: Any, builder: Any, kind: Any, address: Any, index: Any, stop: Any, stored: Any
-) -> Any:
+def store_stored(context: Any, builder: Any, kind: Any, place: Any, stored: Any) -> Any:
+    """`place` is an address, an index, a stop, and whether to stream past the caches."""
+    address, index, stop, streaming = place
     pointer, _, name = _locate(context, builder, kind, address, index)
     with _whole_or_part(builder, index, stop) as (whole, part):
-        with whole:
-            builder.store(stored, pointer, align=1)
+        with whole, builder.if_else(streaming) as (streamed, cached):
+            with streamed:
+                hint = builder.module.add_metadata([_WORDS.element(1)])
+                alignment = min(64, LANES * kind.dtype.bitwidth // 8)
+                builder.store(stored, pointer, alignment).set_metadata("nontemporal", hint)
+            with cached:
+                builder.store(stored, pointer, align=1)
         with part:
             operands = stored, pointer, _WORDS.element(1), _before(builder, index, stop)
             call_llvm(builder, f"llvm.masked.store.{name}", ir.VoidType(), *operands)
@@ -130,14 +135,13 @@ def working(_: Any, kind: Any) -> Any:
 
 
 @intrinsic
-def write(_: Any, kind: Any, address: Any, index: Any, stop: Any, vector: Any) -> Any:
-    """Round `vector` to the tensor's dtype, and store the lanes that lie before `stop`."""
+def write(_: Any, kind: Any, address: Any, index: Any, stop: Any, stream: Any, vector: Any) -> Any:
+    """Round `vector` and store its lanes before `stop`. To `stream`, it must be aligned."""
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        _, address, index, stop, v = values
-        return store_stored(context, builder, kind, address, index, stop, _narrow(builder, kind, v))
+        return store_stored(context, builder, kind, values[1:5], _narrow(builder, kind, values[5]))
 
-    return types.void(kind, types.intp, types.intp, types.intp, vector), build
+    return types.void(kind, *[types.intp] * 3, types.boolean, vector), build
 
 
 @intrinsic
