@@ -146,7 +146,7 @@ def main():
         part.set_defaults(run=run)
         if run in (seven, others):
             part.add_argument("folder", type=Path, metavar="TABLES")
-            part.add_argument("--repeats", type=int, default=3)
+            part.add_argument("--repeats", type=int, default=2)
     options = vars(parser.parse_args())
     name, run = options.pop("part"), options.pop("run")
     warnings.simplefilter("ignore", ConvergenceWarning)

@@ -154,3 +154,11 @@ def test_penguins(real_tables):
     x = pd.get_dummies(table.drop(columns=["species", "body_mass_g"]))
     assert cross_val_score(StripClassifier(random_state=0), x, table["species"]).mean() > 0.97
     assert cross_val_score(StripRegressor(random_state=0), x, table["body_mass_g"]).mean() > 0.82
+
+
+@pytest.mark.parametrize("activation", [*CONES, "relu"])
+def test_a_straight_line_takes_one_rule_and_holds_beyond_the_data(activation):
+    x, slopes = np.random.default_rng(0).normal(size=(100, 5)), np.array([1, -3, 0.5, 0, 2])
+    model = StripRegressor(random_state=0, activation=activation).fit(x, x @ slopes + 7)
+    assert model.n_strips_ == 1
+    assert model.score(5 * x, 5 * x @ slopes + 7) > 0.999

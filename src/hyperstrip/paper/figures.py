@@ -111,18 +111,18 @@ def _activations() -> Figure:
 
 def _two_neurons() -> Figure:
     fresh = toys.disc_in_ring(seed=1)
-    title = "Two {} neurons and a sigmoid: {:.1%} of new points"
+    title = "Two {} neurons and a sigmoid\n{:.1%} of new points right"
     return _beside_relu(toys.two_neurons, fresh, title, margin=0.06)
 
 
 def _xor() -> Figure:
-    return _beside_relu(toys.one_neuron, toys.XOR, "One {} neuron: {:.0%} of XOR", margin=0.5)
+    return _beside_relu(toys.one_neuron, toys.XOR, "One {} neuron\n{:.0%} of XOR right", margin=0.5)
 
 
 def _beside_relu(
     trained: Callable[[str], nn.Sequential], toy: toys.Toy, title: str, margin: float
 ) -> Figure:
-    figure = Figure(figsize=(9.4, 4.7))
+    figure = Figure(figsize=(9.4, 5.3))
     for ax, name in zip(figure.subplots(1, 2), ("cone", "relu"), strict=True):
         model = trained(name)
         plot_regions(model, *toy, ax=ax, margin=margin).get_legend().remove()  # type: ignore[union-attr]
