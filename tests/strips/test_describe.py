@@ -84,7 +84,7 @@ def test_sparse_rules_find_the_columns_and_their_ratio():
 
 
 def test_one_strip_between_two_classes_has_the_decision_as_its_edges(capsys):
-    x = np.random.default_rng(0).uniform(0, 10, (500, 1))
+    x = np.linspace(0, 10, 500)[:, None]
     model = StripClassifier(1, random_state=0).fit(x, (x[:, 0] > 2) & (x[:, 0] < 3.5))
     model.describe()
     edges = re.search("Rule 1: (.*) < x0 < (.*)", capsys.readouterr().out).groups()
