@@ -93,11 +93,11 @@ class Tracer(TorchFunctionMode):
             self._visit(slot.names, calls.caller(self.model, self.names)[1], call, slot)
         with self._pause(slot.kind != OTHER):  # an unknown curve may have a ReLU inside
             output = slot.held(*args, **kwargs)
-        if output is None or output is not call.z:
+        if call.z is None or output is not call.z:
             return output
         with self._pause(True):
-            self._overwritten.update((t, slot) for t in (output, output._base) if t is not None)
-            return output.clone()  # so that reading the result differs from reading the input
+            self._overwritten.update((t, slot) for t in (call.z, call.z._base) if t is not None)
+            return call.z.clone()  # so that reading the result differs from reading the input
 
     def _visit(self, names: list[str], place: str, call: calls.Call, slot: Slot | None) -> None:
         axis = 0 if call.z is None else self._channels.axis_of(call.z)
