@@ -45,10 +45,10 @@ def watch(monkeypatch):
         stack = open_stack(data, trials, splits, recipe)
         advance = stack.advance
 
-        def advancing(epochs):
+        def advancing(epochs, *seconds):
             seen.before_advance(stack)
             seen.epochs += epochs * len(trials)
-            return advance(epochs)
+            return advance(epochs, *seconds)
 
         stack.advance = advancing
         seen.stacks.append(trials)

@@ -38,6 +38,20 @@ def interrupt(run, watch, times=1, **changes):
     watch.__init__()
 
 
+def test_a_long_first_epoch_is_saved_midway(run, watch, monkeypatch):
+    slow = {"model": net, "batch_size": 4, "epochs": 1, "seeds": 1}
+    monkeypatch.setattr("hyperstrip.study.trainer.PAUSE_SECONDS", 0)
+    monkeypatch.setattr("hyperstrip.study.trainer.Trainer._rehearse", lambda *_: None)
+    watch.before_advance = lambda _: signal.raise_signal(signal.SIGINT)
+    with pytest.raises(KeyboardInterrupt):
+        run(**slow)
+    places = []
+    watch.before_advance = lambda stack: places.append(stack.state()["place"].tolist())
+    resumed = run(**slow)
+    assert places[0] == [0, 8]
+    assert_frame_equal(resumed.curves, run(**slow, out="unbroken").curves)
+
+
 def test_only_what_is_missing_is_trained(run, watch):
     first = run()
     watch.stacks.clear()

@@ -41,7 +41,7 @@ def test_dropout_masks_differ_by_seed_and_epoch_and_keep_the_mean(bench):
     rows, views, masks = np.arange(200), torch.arange(2), []
     batches = Batches(bench.table(), {0: rows, 1: rows}, 50, Recipe(2, 200, dropout=0.25))
     for epoch in range(2):
-        batches.start_epoch(epoch)
+        batches.go_to(epoch, 0)
         masks += batches.take(views)[-1].unbind()
     assert len({mask.numpy().tobytes() for mask in masks}) == 4
     assert (torch.stack(masks) == 0).float().mean() == pytest.approx(0.25, abs=0.01)
@@ -89,6 +89,18 @@ def test_a_restored_stack_goes_on_exactly(bench, device, kind, options):
     assert second.epoch == 1
     tolerance = 0 if device == "cpu" else 1e-3
     np.testing.assert_allclose(second.advance(3), whole.advance(4)[:, 1:], rtol=tolerance)
+
+
+@pytest.mark.parametrize("options", [{"dropout": 0.3}, {"model": normalized}])
+def test_a_stack_can_be_saved_and_restored_inside_an_epoch(bench, options):
+    data, recipe, trials = bench.table(), Recipe(2, 7, **options), [bench.trial()]
+    stack, curves = bench.open(data, trials, recipe), []
+    while stack.epoch < 2:
+        curves.append(stack.advance(1, seconds=0))
+        state, stack = stack.state(), bench.open(data, trials, recipe)
+        stack.restore(state)
+    assert len(curves) >= 8
+    np.testing.assert_array_equal(np.hstack(curves), bench.open(data, trials, recipe).advance(2))
 
 
 @pytest.mark.parametrize("runner", [TableStack, TorchStack, PlainStack])

@@ -49,14 +49,14 @@ class Local:
 
 @contextmanager
 def _deferred_interrupt() -> Iterator[threading.Event]:
-    """The first Ctrl-C waits for an epoch's end, where a stack can be saved; a second stops."""
+    """The first Ctrl-C waits until the stack can be saved; a second stops at once."""
     interrupted = threading.Event()
 
     def defer(*_: Any) -> None:
         signal.signal(signal.SIGINT, signal.default_int_handler)
         interrupted.set()
         with suppress(RuntimeError):  # the signal came in the middle of another write
-            print("\nSaving at the end of this epoch. Ctrl-C again stops now.", file=sys.stderr)
+            print("\nSaving. Ctrl-C again stops now.", file=sys.stderr)
 
     in_main_thread = threading.current_thread() is threading.main_thread()
     if not in_main_thread or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:

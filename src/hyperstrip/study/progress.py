@@ -39,6 +39,8 @@ class Progress:
             self._bar.stop()
 
     def advance(self, work: int) -> None:
+        if not work:
+            return
         self._done += work
         self._bar.update(self._task, completed=self._done)
         # The pace counts from the first report, since the time before it went on compiling.

@@ -38,14 +38,14 @@ def grid(settings: Settings) -> list[Key]:
 
 @dataclass(frozen=True)
 class Snapshot:
-    """A stack at the end of some epoch."""
+    """A stack at a pause in its training."""
 
     keys: list[Key]
     parameters: list[int] = field(default_factory=list)
     curves: np.ndarray = field(default_factory=lambda: np.empty((0, 0, 0), np.float32))
     """(trials, epochs so far, MEASURES)."""
     state: dict[str, np.ndarray] = field(default_factory=dict)
-    """What training needs to go on; empty before the first epoch and after the last."""
+    """What training needs to go on; empty before the first step and after the last."""
 
     @property
     def epoch(self) -> int:

@@ -22,6 +22,8 @@ from hyperstrip.training.spec import Recipe, Stack, Trial
 
 CALL_SECONDS = 0.5
 """Short enough for progress and Ctrl-C, long enough to hide the cost of a call."""
+PAUSE_SECONDS = 5.0
+"""After this, a long epoch pauses, so that it can be saved."""
 REHEARSAL_ROWS = 8
 
 
@@ -51,7 +53,7 @@ class Trainer:
     ) -> Iterator[Snapshot]:
         """Yield the finished stack, and before that a checkpoint whenever `pause` says so.
 
-        `pause` hears of every few epochs, as their number times the stack's trials.
+        `pause` is asked every few seconds, with the new epochs times the stack's trials.
         """
         with self._failures(start.keys):
             stack = self._open(data, start)
@@ -59,9 +61,10 @@ class Trainer:
             step = 1
             while stack.epoch < self.recipe.epochs:
                 began, step = time.monotonic(), min(step, self.recipe.epochs - stack.epoch)
-                curves.append(stack.advance(step))
+                curves.append(stack.advance(step, PAUSE_SECONDS))
                 took = time.monotonic() - began
-                if pause(step * len(start.keys)) and stack.epoch < self.recipe.epochs:
+                work = curves[-1].shape[1] * len(start.keys)
+                if pause(work) and stack.epoch < self.recipe.epochs:
                     yield Snapshot(start.keys, stack.parameters, np.hstack(curves), stack.state())
                 step = int(np.clip(step * CALL_SECONDS / max(took, 1e-6), 1, 10 * step))
         yield Snapshot(start.keys, stack.parameters, np.hstack(curves))

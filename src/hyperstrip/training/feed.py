@@ -19,7 +19,9 @@ class Feed:
     def __init__(self, data: Data, trains: Sequence[np.ndarray], device: torch.device) -> None:
         copies = _uploaded.setdefault(data, {})
         if device not in copies:
-            copies[device] = torch.from_numpy(np.require(data.x, requirements=["C", "W"])).to(device)
+            copies[device] = torch.from_numpy(np.require(data.x, requirements=["C", "W"])).to(
+                device
+            )
         self._data, self._x = data, copies[device]
         self._scalings = [fit_scaling(data, train) for train in trains]
         self._mean, self._factor = (

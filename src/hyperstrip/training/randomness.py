@@ -39,6 +39,6 @@ def glorot(shape: tuple[int, ...], seed: int, layer: int) -> np.ndarray:
     return np.random.default_rng([seed, layer]).uniform(-bound, bound, shape).astype(np.float32)
 
 
-def torch_seed(seed: int, epoch: int) -> int:
-    """Seeds torch for one epoch, so that a resumed trial draws the same dropout masks."""
-    return int(np.random.SeedSequence([seed, epoch]).generate_state(1)[0])
+def torch_seed(seed: int, epoch: int, step: int = 0) -> int:
+    """Seeds torch from this place on, so that a resumed trial draws the same dropout masks."""
+    return int(np.random.SeedSequence([seed, epoch, step]).generate_state(1)[0])

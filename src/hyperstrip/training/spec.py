@@ -65,10 +65,11 @@ class Stack(Protocol):
     parameters: list[int]
     """Each trial's count of trainable numbers."""
 
-    def advance(self, epochs: int) -> np.ndarray:
+    def advance(self, epochs: int, seconds: float = ...) -> np.ndarray:
         """Train on, and return float32 (trials, epochs, MEASURES).
 
-        From the epoch in which a trial diverges, all its measures are NaN.
+        After `seconds`, a runner with long epochs pauses inside one, and returns the epochs that
+        it finished. From the epoch in which a trial diverges, its measures are NaN.
         """
 
     def state(self) -> dict[str, np.ndarray]:

@@ -38,7 +38,7 @@ class Batches:
         self._keep = torch.zeros((*shape, units), dtype=torch.bool, device=device)
         self.position = torch.zeros(1, dtype=torch.int64, device=device)
 
-    def start_epoch(self, epoch: int) -> None:
+    def go_to(self, epoch: int, step: int) -> None:
         orders = [epoch_order(train, seed, epoch) for seed, train in self._trains.items()]
         targets = [self.feed.targets(view, order) for view, order in enumerate(orders)]
         for tensor, parts in ((self._rows, orders), (self._y, targets)):
@@ -47,7 +47,7 @@ class Batches:
             generator = torch.Generator(self._device).manual_seed(torch_seed(seed, epoch))
             masks = self._keep[view].flatten(0, 1)[: len(train)]
             masks.bernoulli_(1 - self._dropout, generator=generator)
-        self.position.zero_()
+        self.position.fill_(step)
 
     def take(self, views: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor | None]:
         """The next inputs, targets, flags of real rows and dropout factors, for each view."""

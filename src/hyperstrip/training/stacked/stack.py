@@ -10,67 +10,51 @@ from hyperstrip.data.dataset import Data, Split
 from hyperstrip.training.feed import row_losses
 from hyperstrip.training.randomness import probe_rows
 from hyperstrip.training.scoring import evaluate
-from hyperstrip.training.spec import Recipe, Trial, mark_diverged
+from hyperstrip.training.spec import Recipe, Trial
 from hyperstrip.training.stacked.adam import StackedAdam
 from hyperstrip.training.stacked.batches import Batches, fill_up
 from hyperstrip.training.stacked.graph import captured
 from hyperstrip.training.stacked.network import StackedNetwork
+from hyperstrip.training.stepped import SteppedStack
 
 TABLE_ROWS_AT_ONCE = 512
 
 
-class TorchStack:
+class TorchStack(SteppedStack):
     def __init__(
         self, data: Data, trials: Sequence[Trial], splits: Mapping[int, Split], recipe: Recipe
     ) -> None:
-        self.epoch, self._recipe, self._device = 0, recipe, torch.device(recipe.device)
+        counts = np.array([[len(rows) for rows in splits[trial.seed]] for trial in trials])
+        super().__init__(counts, torch.device(recipe.device))
+        self._recipe = recipe
         self._splits = {trial.seed: splits[trial.seed] for trial in trials}
         self._view_of = np.array([list(self._splits).index(trial.seed) for trial in trials])
         self._views = torch.from_numpy(self._view_of).to(self._device)
-        self._counts = np.array([[len(rows) for rows in splits[trial.seed]] for trial in trials])
         trains = {seed: split.train for seed, split in self._splits.items()}
         self._batches = Batches(data, trains, trials[0].width, recipe)
         self._network = StackedNetwork(data, trials, recipe)
         self.parameters = self._network.parameters
         self.weights = self._network.starting_weights().to(self._device).requires_grad_()
         self._adam = StackedAdam(self.weights, [trial.lr for trial in trials])
-        self._loss_and_norm = torch.zeros(2, len(trials), device=self._device)
-        self._diverged = np.zeros(len(trials), bool)
         self._at_once = TABLE_ROWS_AT_ONCE if data.is_table else recipe.batch_size
         # A user's activation may wait on the device, which a graph cannot hold.
         built_in = all(trial.activation.own is None for trial in trials)
         self._capture = self._device.type == "cuda" and built_in
         self._replay: Callable[[], None] | None = None
 
-    @torch.no_grad()
-    def advance(self, epochs: int) -> np.ndarray:
-        measures = np.stack([self._run_epoch() for _ in range(epochs)], axis=1, dtype=np.float32)
-        mark_diverged(measures, self._diverged, self._counts[:, 1:] > 0)
-        return measures
+    def _tensors(self) -> dict[str, Tensor]:
+        return self._adam.state
 
-    def state(self) -> dict[str, np.ndarray]:
-        arrays = {name: tensor.cpu().numpy().copy() for name, tensor in self._adam.state.items()}
-        return arrays | {"epoch": np.array(self.epoch), "diverged": self._diverged.copy()}
-
-    def restore(self, state: Mapping[str, np.ndarray]) -> None:
-        for name, tensor in self._adam.state.items():
-            tensor.copy_(torch.tensor(state[name]))
-        self.epoch, self._diverged[:] = int(state["epoch"]), state["diverged"]
-
-    def _run_epoch(self) -> np.ndarray:
-        self._batches.start_epoch(self.epoch)
-        self._loss_and_norm.zero_()
+    def _train_from(self, step: int) -> Iterator[int]:
+        self._batches.go_to(self.epoch, step)
         if self._capture and self._replay is None:
             changed = [*self._adam.state.values(), self._loss_and_norm, self._batches.position]
-            self._replay = captured(self._step, changed)
-        for _ in range(self._batches.steps):
-            (self._replay or self._step)()
-        self.epoch += 1
-        loss, norm = self._loss_and_norm.cpu().numpy()
-        loss = loss / self._counts[:, 0]
-        return np.column_stack([loss, self._score(1), self._score(2), norm, self._measure_units()])
+            self._replay = captured(self._take_step, changed)
+        for done in range(step, self._batches.steps):
+            (self._replay or self._take_step)()
+            yield done + 1
 
-    def _step(self) -> None:
+    def _take_step(self) -> None:
         x, y, real, keep = self._batches.take(self._views)
         count = real.sum(1, keepdim=True)
         with torch.enable_grad():
@@ -88,8 +72,6 @@ class TorchStack:
 
     def _score(self, part: int) -> np.ndarray:
         counts = self._counts[:, part]
-        if not counts.any():
-            return np.full((len(counts), 3), np.nan)
         rows = fill_up([split[part] for split in self._splits.values()], counts.max())
         outputs = torch.cat([self._network(self.weights, x) for x in self._inputs(rows)], dim=1)
         y = np.stack([self._batches.feed.targets(view, own) for view, own in enumerate(rows)])

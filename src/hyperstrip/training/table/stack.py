@@ -63,7 +63,8 @@ class TableStack:
         output = own[second:bias1].reshape(-1, width)
         return hidden, own[bias1:bias2], output, own[bias2:cone], own[cone : cone + 3]
 
-    def advance(self, epochs: int) -> np.ndarray:
+    def advance(self, epochs: int, seconds: float = np.inf) -> np.ndarray:
+        """An epoch here takes seconds at most, so it never pauses inside one."""
         measures = np.empty((len(self._members), epochs, len(MEASURES)), np.float32)
 
         def run(crew: int) -> None:

@@ -1,0 +1,68 @@
+"""The contract with a user's `factory(activation, width)` and the module that it returns."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from hyperstrip.errors import InputError
+from hyperstrip.training.seeding import seeded
+from hyperstrip.training.spec import Trial
+from hyperstrip.training.units import slopes_at, unit_measures
+
+_MARK = "_under_test"  # an attribute, so that it survives deep copies
+
+
+def build(factory: Callable[..., Any], trial: Trial, device: torch.device) -> nn.Module:
+    def activation() -> nn.Module:
+        # A random activation must not shift the other weights, or seeds would not be paired.
+        with seeded(trial.seed, device):
+            layer = trial.activation()
+        layer.__dict__[_MARK] = True
+        return layer
+
+    model = factory(activation, trial.width)
+    if not isinstance(model, nn.Module):
+        raise InputError(f"The factory gave a {type(model).__name__}. Return a torch module.")
+    if not _under_test(model):
+        raise InputError(
+            "The model holds no layer made by activation(), so all activations would score "
+            "the same. Call activation() wherever the activation under test belongs."
+        )
+    return model.to(device)
+
+
+def checked_outputs(outputs: Any, x: Tensor, wanted: int) -> Tensor:
+    """float32 (rows, wanted). A single value a row will do for regression or for two classes."""
+    shape = tuple(outputs.shape) if isinstance(outputs, Tensor) else type(outputs).__name__
+    if wanted <= 2 and shape in ((len(x),), (len(x), 1)):
+        return nn.functional.pad(outputs.float().reshape(-1, 1), (wanted - 1, 0))
+    if shape != (len(x), wanted):
+        raise InputError(
+            f"The model gave {shape} for a batch of shape {tuple(x.shape)}. "
+            f"Make it return a tensor of shape ({len(x)}, {wanted})."
+        )
+    return outputs.float()
+
+
+def measure_activations(model: nn.Module, run: Callable[[], object]) -> Tensor:
+    """`unit_measures`, as the mean over every call of an activation under test during `run`."""
+    found = []
+
+    def measure(layer: nn.Module, inputs: Any) -> None:
+        z = inputs[0]  # units are channels in images, and otherwise the last axis
+        axis = 1 if z.ndim >= 4 else -1
+        found.append(unit_measures(layer, {}, z, slopes_at(layer.forward, z), axis))
+
+    hooks = [layer.register_forward_pre_hook(measure) for layer in _under_test(model)]
+    run()
+    for hook in hooks:
+        hook.remove()
+    if not found:
+        raise InputError("The model never runs its activation() layers. Call them in forward.")
+    return torch.stack(found).mean(0)
+
+
+def _under_test(model: nn.Module) -> list[nn.Module]:
+    return [layer for layer in model.modules() if _MARK in layer.__dict__]

@@ -1,0 +1,82 @@
+"""What the torch runners share: epochs made of steps, which can pause and be saved between."""
+
+import math
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from hyperstrip.training.spec import MEASURES, mark_diverged
+
+
+class SteppedStack(ABC):
+    def __init__(self, counts: np.ndarray, device: torch.device) -> None:
+        """`counts` is each trial's number of training, validation and test rows."""
+        self.epoch, self._step = 0, 0
+        self._counts, self._device = counts, device
+        self._diverged = np.zeros(len(counts), bool)
+        self._loss_and_norm = torch.zeros(2, len(counts), device=device)
+
+    @abstractmethod
+    def _train_from(self, step: int) -> Iterator[int]:
+        """Train the rest of the epoch, yielding the next step's number wherever it may pause."""
+
+    @abstractmethod
+    def _score(self, part: int) -> np.ndarray:
+        """Each trial's loss, metric and accuracy on that part of its split."""
+
+    @abstractmethod
+    def _measure_units(self) -> np.ndarray: ...
+
+    @abstractmethod
+    def _tensors(self) -> dict[str, Tensor]:
+        """The weights and the optimizer's state."""
+
+    @torch.no_grad()
+    def advance(self, epochs: int, seconds: float = math.inf) -> np.ndarray:
+        deadline, finished = time.monotonic() + seconds, 0
+        measures = np.empty((len(self._counts), epochs, len(MEASURES)), np.float32)
+        while finished < epochs and self._train_until(deadline):
+            measures[:, finished] = self._finish_epoch()
+            finished += 1
+        mark_diverged(measures[:, :finished], self._diverged, self._counts[:, 1:] > 0)
+        return measures[:, :finished]
+
+    def state(self) -> dict[str, np.ndarray]:
+        tensors = self._tensors() | {"loss_and_norm": self._loss_and_norm}
+        arrays = {name: _to_numpy(tensor) for name, tensor in tensors.items()}
+        place = np.array([self.epoch, self._step])
+        return arrays | {"place": place, "diverged": self._diverged.copy()}
+
+    def restore(self, state: Mapping[str, np.ndarray]) -> None:
+        for name, tensor in (self._tensors() | {"loss_and_norm": self._loss_and_norm}).items():
+            tensor.copy_(torch.tensor(state[name]))
+        self.epoch, self._step = state["place"].tolist()
+        self._diverged[:] = state["diverged"]
+
+    def _train_until(self, deadline: float) -> bool:
+        """Whether the epoch's last step is behind us."""
+        for step in self._train_from(self._step):
+            self._step = step
+            if time.monotonic() > deadline:
+                return False
+        return True
+
+    def _finish_epoch(self) -> np.ndarray:
+        loss, norm = _to_numpy(self._loss_and_norm)
+        self._loss_and_norm.zero_()
+        scores, units = (self._held_out(1), self._held_out(2)), self._measure_units()
+        self.epoch, self._step = self.epoch + 1, 0
+        return np.column_stack([loss / self._counts[:, 0], *scores, norm, units])
+
+    def _held_out(self, part: int) -> np.ndarray:
+        if not self._counts[:, part].any():
+            return np.full((len(self._counts), 3), np.nan)
+        return self._score(part)
+
+
+def _to_numpy(tensor: Tensor) -> np.ndarray:
+    return (tensor.float() if tensor.dtype == torch.bfloat16 else tensor).cpu().numpy().copy()
