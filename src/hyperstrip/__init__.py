@@ -7,7 +7,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from hyperstrip import functional, geometry, jax, keras, sklearn
+    from hyperstrip import functional as functional
+    from hyperstrip import geometry as geometry
+    from hyperstrip import jax as jax
+    from hyperstrip import keras as keras
+    from hyperstrip import sklearn as sklearn
     from hyperstrip.errors import InputError
     from hyperstrip.layers import Cone, ParabolicCone, ParameterizedCone
     from hyperstrip.study.compare import compare

@@ -9,7 +9,7 @@ from hyperstrip.kernels import threads
 @pytest.fixture(params=["openmp", "pool"], autouse=True)
 def _two_threads(request, monkeypatch):
     if request.param == "pool":
-        monkeypatch.setattr(threads, "_openmp_parallel", None)
+        monkeypatch.setattr(threads, "openmp_parallel", None)
     before = torch.get_num_threads()
     torch.set_num_threads(2)
     yield

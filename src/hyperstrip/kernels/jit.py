@@ -10,7 +10,7 @@ from typing import Any
 import numba
 
 # No "nnan" or "ninf": NaN and infinity must pass through. "contract" allows fused multiply-adds.
-_OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}}
+OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}}
 _ROOT = Path(__file__).parents[2]
 
 
@@ -20,9 +20,9 @@ def kernel(function: Callable[..., Any]) -> Any:
     # It names the cache file after the function, so the name takes a digest of the rest.
     function.__qualname__ += "_" + _digest(function.__module__)
     try:
-        return numba.njit(cache=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
+        return numba.njit(cache=True, no_cfunc_wrapper=True, **OPTIONS)(function)
     except RuntimeError:  # no folder is writable, so compile in each process
-        return numba.njit(no_cfunc_wrapper=True, **_OPTIONS)(function)
+        return numba.njit(no_cfunc_wrapper=True, **OPTIONS)(function)
 
 
 def helper(function: Callable[..., Any], **options: Any) -> Any:
@@ -31,7 +31,7 @@ def helper(function: Callable[..., Any], **options: Any) -> Any:
     It cannot allocate, and in return counts no references, so it compiles and runs faster.
     """
     unwrapped = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
-    return numba.njit(**(_OPTIONS | unwrapped | options))(function)
+    return numba.njit(**(OPTIONS | unwrapped | options))(function)
 
 
 def inline(function: Callable[..., Any]) -> Any:

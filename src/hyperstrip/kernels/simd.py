@@ -1,4 +1,4 @@
-"""Explicit float32 vectors for Numba.
+"""Explicit float32 and float64 vectors for Numba.
 
 LLVM maps a vector onto the registers that the CPU has, so one source serves AVX-512, AVX2 and
 NEON. Vectors take + - * /, comparisons and `abs`; a scalar operand is spread over the lanes.
@@ -6,6 +6,7 @@ NEON. Vectors take + - * /, comparisons and `abs`; a scalar operand is spread ov
 
 import operator
 from collections.abc import Callable
+from itertools import product
 from typing import Any
 
 from llvmlite import ir
@@ -13,14 +14,17 @@ from numba.core import cgutils, types
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 LANES = 16
-_FLOAT, _INT = ir.FloatType(), ir.IntType(32)
+_INT = ir.IntType(32)
 
 
 class Vector(types.Type):
-    def __init__(self, lanes: int, mask: bool = False) -> None:
-        self.lanes, self.mask = lanes, mask
-        self.llvm = ir.VectorType(ir.IntType(1) if mask else _FLOAT, lanes)
-        super().__init__(f"{'Mask' if mask else 'Vector'}{lanes}")
+    """A `mask` has a bit for each lane, and selects between vectors of its width."""
+
+    def __init__(self, lanes: int, mask: bool = False, double: bool = False) -> None:
+        self.lanes, self.mask, self.double = lanes, mask, double
+        number = ir.DoubleType() if double else ir.FloatType()
+        self.llvm = ir.VectorType(ir.IntType(1) if mask else number, lanes)
+        super().__init__(f"{'Mask' if mask else 'Vector'}{lanes}x{64 if double else 32}")
 
 
 @register_model(Vector)
@@ -29,39 +33,42 @@ class _VectorModel(models.PrimitiveModel):
         super().__init__(manager, kind, kind.llvm)
 
 
-def _spread(context: Any, builder: Any, value: Any, kind: Any, lanes: int) -> Any:
+def spread(builder: Any, scalar: Any, lanes: int = LANES) -> Any:
+    """An LLVM scalar of any type in every lane."""
+    blank = ir.VectorType(scalar.type, lanes)(ir.Undefined)
+    first = builder.insert_element(blank, scalar, _INT(0))
+    return builder.shuffle_vector(first, blank, ir.VectorType(_INT, lanes)(None))
+
+
+def call_llvm(builder: Any, name: str, result: Any, *operands: Any) -> Any:
+    kind = ir.FunctionType(result, [operand.type for operand in operands])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), operands)
+
+
+def _as_vector(context: Any, builder: Any, value: Any, kind: Any, like: Vector) -> Any:
     if isinstance(kind, Vector):
         return value
-    blank = ir.Constant(Vector(lanes).llvm, ir.Undefined)
-    first = builder.insert_element(
-        blank, context.cast(builder, value, kind, types.float32), _INT(0)
-    )
-    return builder.shuffle_vector(first, blank, ir.VectorType(_INT, lanes)(None))
+    number = context.cast(builder, value, kind, types.float64 if like.double else types.float32)
+    return spread(builder, number, like.lanes)
 
 
 def _lanewise(function: Any, arity: int, build: Callable[..., Any], mask: bool = False) -> Any:
     """Teach Numba `function` on vectors, as `build(builder, *operands)`."""
 
     def result(*kinds: Any) -> Vector | None:
-        lanes = [kind.lanes for kind in kinds if isinstance(kind, Vector)]
-        return Vector(lanes[0], mask) if lanes else None
+        like = next((kind for kind in kinds if isinstance(kind, Vector)), None)
+        return None if like is None else Vector(like.lanes, mask, like.double)
 
     typers = [lambda a: result(a), lambda a, b: result(a, b), lambda a, b, c: result(a, b, c)]
     type_callable(function)(lambda _: typers[arity - 1])
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        lanes, pairs = signature.return_type.lanes, zip(values, signature.args, strict=True)
-        return build(builder, *(_spread(context, builder, *pair, lanes) for pair in pairs))
+        like, pairs = signature.return_type, zip(values, signature.args, strict=True)
+        return build(builder, *(_as_vector(context, builder, *pair, like) for pair in pairs))
 
-    operand = (Vector, types.Number, types.Boolean)
-    for first in operand:
-        if arity == 1 and first is Vector:
-            lower_builtin(function, first)(lower)
-        for second in operand if arity > 1 else ():
-            if arity == 3:
-                lower_builtin(function, Vector, first, second)(lower)
-            elif Vector in (first, second):
-                lower_builtin(function, first, second)(lower)
+    for kinds in product((Vector, types.Number, types.Boolean), repeat=arity):
+        if Vector in kinds:
+            lower_builtin(function, *kinds)(lower)
     return function
 
 
@@ -71,9 +78,7 @@ def _operation(arity: int, build: Callable[..., Any]) -> Any:
 
 def _llvm(name: str) -> Callable[..., Any]:
     def build(builder: Any, v: Any) -> Any:
-        kind = ir.FunctionType(v.type, [v.type])
-        full_name = f"llvm.{name}.v{v.type.count}f32"
-        return builder.call(cgutils.get_or_insert_function(builder.module, kind, full_name), [v])
+        return call_llvm(builder, f"llvm.{name}.v{v.type.count}f{_format(v)[0]}", v.type, v)
 
     return build
 
@@ -95,27 +100,33 @@ _lanewise(operator.neg, 1, lambda builder, v: builder.fneg(v))
 _lanewise(abs, 1, _llvm("fabs"))
 
 
-def _integers(v: Any, value: int | None = None) -> Any:
-    kind = ir.VectorType(_INT, v.type.count)
-    return kind if value is None else kind([_INT(value)] * v.type.count)
+def _format(v: Any) -> tuple[int, int, int]:
+    """The bits in all, the bits of the fraction, and the exponent's bias."""
+    return (64, 52, 1023) if v.type.element == ir.DoubleType() else (32, 23, 127)
 
 
 def _power_of_two(builder: Any, n: Any) -> Any:
-    # Adding 1.5 * 2^23 leaves a whole number in the low bits, and is defined for NaN too.
-    low = builder.bitcast(
-        builder.fadd(n, n.type([_FLOAT(12583039.0)] * n.type.count)), _integers(n)
-    )
-    return builder.bitcast(builder.shl(low, _integers(n, 23)), n.type)
+    bits, fraction, bias = _format(n)
+    integers = ir.VectorType(ir.IntType(bits), n.type.count)
+    # Adding 1.5 × 2^fraction leaves a whole number in the low bits, and is defined for NaN too.
+    low = builder.bitcast(builder.fadd(n, n.type(1.5 * 2**fraction + bias)), integers)
+    return builder.bitcast(builder.shl(low, integers(fraction)), n.type)
 
 
 def _exponent(builder: Any, v: Any) -> Any:
-    biased = builder.lshr(builder.bitcast(v, _integers(v)), _integers(v, 23))
-    return builder.sitofp(builder.sub(biased, _integers(v, 127)), v.type)
+    bits, fraction, bias = _format(v)
+    integers = ir.VectorType(ir.IntType(bits), v.type.count)
+    # AVX2 cannot convert 64-bit integers, so the field is placed in the low bits of 2^fraction.
+    field = builder.lshr(builder.bitcast(v, integers), integers(fraction))
+    shifted = builder.or_(field, integers((bias + fraction) << fraction))
+    return builder.fsub(builder.bitcast(shifted, v.type), v.type(2.0**fraction + bias))
 
 
 sqrt = _operation(1, _llvm("sqrt"))
 nearest = _operation(1, _llvm("rint"))
-power_of_two = _operation(1, _power_of_two)  # of a whole number; -127 gives 0 and 128 infinity
+power_of_two = _operation(
+    1, _power_of_two
+)  # of a whole number; just out of range it gives 0 or infinity
 exponent = _operation(1, _exponent)  # floor(log2(v)) of a positive normal number
 where = _operation(3, lambda builder, mask, a, b: builder.select(mask, a, b))
 
@@ -156,7 +167,7 @@ def splat(_: Any, value: Any) -> Any:
     """`value` in each of `LANES` lanes."""
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return _spread(context, builder, values[0], value, LANES)
+        return _as_vector(context, builder, values[0], value, Vector(LANES))
 
     return Vector(LANES)(value), build
 

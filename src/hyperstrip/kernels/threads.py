@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 import torch
 
 _Worker = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
-_openmp_parallel = getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", None)
+openmp_parallel = getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", None)
 
 
 def for_each(task: Callable[[int], object], count: int) -> None:
@@ -21,7 +21,7 @@ def for_each(task: Callable[[int], object], count: int) -> None:
     if threads <= 1:
         for index in range(count):
             task(index)
-    elif _openmp_parallel is None:
+    elif openmp_parallel is None:
         with ThreadPoolExecutor(threads) as pool:
             list(pool.map(task, range(count)))
     else:
@@ -40,7 +40,7 @@ def _on_openmp(task: Callable[[int], object], count: int, threads: int) -> None:
             for _ in indices:
                 pass
 
-    assert _openmp_parallel is not None
-    _openmp_parallel(_Worker(work), None, threads, 0)
+    assert openmp_parallel is not None
+    openmp_parallel(_Worker(work), None, threads, 0)
     if errors:
         raise errors[0]

@@ -38,10 +38,9 @@ def reproduce(
     settings = check(**settings)
     command = _command(protocol, {"data": data, "tables": tables} | given)
 
-    from hyperstrip.paper.output import conclude, paper_sections
-
     from hyperstrip.data.sources import load_named
     from hyperstrip.paper import tables as table_studies
+    from hyperstrip.paper.output import conclude, paper_sections
 
     real_tables = table_studies.real_tables(tables)  # a bad file should not wait for the images
     study = compare(

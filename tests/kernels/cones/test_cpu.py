@@ -34,8 +34,8 @@ def set_threads():
 
 
 def test_kernels_follow_torchs_thread_count_and_leave_it_alone(set_threads, monkeypatch):
-    teams, parallel = [], threads._openmp_parallel
-    monkeypatch.setattr(threads, "_openmp_parallel", lambda *a: (teams.append(a[2]), parallel(*a)))
+    teams, parallel = [], threads.openmp_parallel
+    monkeypatch.setattr(threads, "openmp_parallel", lambda *a: (teams.append(a[2]), parallel(*a)))
     set_threads(1)
     alone = step()
     assert teams == []
@@ -48,7 +48,7 @@ def test_kernels_follow_torchs_thread_count_and_leave_it_alone(set_threads, monk
 def test_without_openmp(set_threads, monkeypatch):
     set_threads(2)
     expected = step()
-    monkeypatch.setattr(threads, "_openmp_parallel", None)
+    monkeypatch.setattr(threads, "openmp_parallel", None)
     assert same(step(), expected)
 
 

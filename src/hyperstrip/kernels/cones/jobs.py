@@ -60,17 +60,17 @@ def run(kernel: Any, dtype: torch.dtype, size: int, span: int, *integers: int) -
     team = 1 if size <= span else min(-(-size // span), torch.get_num_threads())
     if team == 1:
         call(address)
-    elif threads._openmp_parallel is None:
+    elif threads.openmp_parallel is None:
         threads.for_each(lambda _: call(address), team)
     else:
-        threads._openmp_parallel(call, ctypes.c_void_p(address), team, 0)
+        threads.openmp_parallel(call, ctypes.c_void_p(address), team, 0)
 
 
 @cache
 def _compile(kernel: Any, dtype: torch.dtype) -> tuple[Any, Callable[[int], None]]:
     """The code, which must be kept alive, and a way to call it that releases the GIL."""
     signature = types.void(types.CPointer(KINDS[dtype]))
-    options = {name: jit._OPTIONS[name] for name in ("error_model", "fastmath")}
+    options = {name: jit.OPTIONS[name] for name in ("error_model", "fastmath")}
     cached = kernel.stats.cache_path is not None  # `jit.kernel` looked for a writable folder
     compiled = numba.cfunc(signature, cache=cached, **options)(kernel.py_func)
     return compiled, ctypes.CFUNCTYPE(None, ctypes.c_void_p)(compiled.address)

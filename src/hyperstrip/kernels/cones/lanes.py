@@ -11,8 +11,7 @@ from llvmlite import ir
 from numba.core import types
 from numba.extending import intrinsic
 
-from hyperstrip.kernels.cones.doubles import Doubles, call_llvm, spread
-from hyperstrip.kernels.simd import LANES, Vector
+from hyperstrip.kernels.simd import LANES, Vector, call_llvm, spread
 
 _BF16, _FP16 = types.int16, types.uint16
 KINDS = {
@@ -26,7 +25,7 @@ _HALVES, _FLOATS = ir.VectorType(ir.HalfType(), LANES), ir.VectorType(ir.FloatTy
 
 
 def _vector(kind: Any, mask: bool = False) -> Any:
-    return Doubles(mask) if kind.dtype == types.float64 else Vector(LANES, mask)
+    return Vector(LANES, mask, double=kind.dtype == types.float64)
 
 
 def _widen(builder: Any, kind: Any, stored: Any) -> Any:

@@ -8,7 +8,6 @@ from typing import Any
 
 from numba.extending import intrinsic
 
-from hyperstrip.kernels.cones.doubles import Doubles
 from hyperstrip.kernels.jit import inline
 from hyperstrip.kernels.simd import exponent, nearest, power_of_two, where
 
@@ -20,7 +19,7 @@ def _polynomial(coefficients: Sequence[float], single_terms: int) -> Any:
 
     @intrinsic
     def evaluate(_: Any, x: Any) -> Any:
-        used = coefficients if isinstance(x, Doubles) else coefficients[:single_terms]
+        used = coefficients if x.double else coefficients[:single_terms]
 
         def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
             times, plus = (partial(op, flags=["contract"]) for op in (builder.fmul, builder.fadd))
@@ -42,7 +41,7 @@ _log2_series = _polynomial([2 / LN2 / (2 * k + 1) for k in range(10)], single_te
 
 @intrinsic
 def _exponent_bias(_: Any, x: Any) -> Any:
-    bias = 1023.0 if isinstance(x, Doubles) else 127.0
+    bias = 1023.0 if x.double else 127.0
     return x(x), lambda *_: x.llvm(bias)
 
 
