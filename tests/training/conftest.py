@@ -64,6 +64,5 @@ def bench():
 
 
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
-def device(request, monkeypatch):
-    monkeypatch.setattr("torch.backends.cudnn.allow_tf32", False)
+def device(request):
     return request.param

@@ -1,5 +1,9 @@
 """The device, the precision and the memory that a study can count on."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
 import psutil
 import torch
 
@@ -21,6 +25,21 @@ def choose_hardware(
         fast = chosen.type == "cuda" and torch.cuda.get_device_capability(chosen) >= (8, 0)
         precision = "bf16" if fast and not data.is_table else "fp32"
     return "cpu" if chosen.type == "cpu" else str(chosen), precision
+
+
+@contextmanager
+def without_tf32() -> Iterator[None]:
+    """By default cuDNN rounds the inputs of fp32 convolutions to 10 bits, from Ampere on."""
+    cudnn: Any = torch.backends.cudnn
+    # Reading allow_tf32 raises once the newer flags are set, so it is only written here.
+    was_on = cudnn.conv.fp32_precision == "tf32"
+    if was_on:
+        cudnn.allow_tf32 = False
+    try:
+        yield
+    finally:
+        if was_on:
+            cudnn.allow_tf32 = True
 
 
 def stack_budget(data: Data, device: str) -> int:

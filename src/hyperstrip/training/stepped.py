@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from hyperstrip.training.hardware import without_tf32
 from hyperstrip.training.spec import MEASURES, mark_diverged
 
 
@@ -36,6 +37,7 @@ class SteppedStack(ABC):
         """The weights and the optimizer's state."""
 
     @torch.no_grad()
+    @without_tf32()
     def advance(self, epochs: int, seconds: float = math.inf) -> np.ndarray:
         deadline, finished = time.monotonic() + seconds, 0
         measures = np.empty((len(self._counts), epochs, len(MEASURES)), np.float32)

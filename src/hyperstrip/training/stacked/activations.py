@@ -21,8 +21,9 @@ class StackedActivations:
 
     def __init__(self, trials: Sequence[Trial], device: torch.device) -> None:
         layers = [_make(trial.activation, trial.seed) for trial in trials]
+        nothing = torch.empty(0, device=_CPU)
         starts = [
-            torch.cat([torch.empty(0), *(p.detach().flatten() for p in _trained(layer).values())])
+            torch.cat([nothing, *(p.detach().flatten() for p in _trained(layer).values())])
             for layer in layers
         ]
         self.sizes = [len(start) for start in starts]
@@ -55,7 +56,7 @@ def can_stack(activation: Activation, width: int) -> bool:
     if activation.own is None:
         return True
     layer = _make(activation, 0)
-    z = torch.randn(2, 8, width, generator=torch.Generator().manual_seed(0))
+    z = torch.randn(2, 8, width, generator=torch.Generator().manual_seed(0), device=_CPU)
     try:
         learned = {name: p.detach().expand(2, *p.shape) for name, p in _trained(layer).items()}
         with seeded(0, _CPU):
@@ -68,7 +69,7 @@ def can_stack(activation: Activation, width: int) -> bool:
 
 
 def _make(activation: Activation, seed: int) -> nn.Module:
-    with seeded(seed, _CPU):
+    with seeded(seed, _CPU), _CPU:  # whatever the user's default device
         return activation()
 
 

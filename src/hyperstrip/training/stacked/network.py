@@ -32,8 +32,8 @@ class StackedNetwork:
         def start(seed: int) -> Tensor:
             parts = []
             for layer, shape in enumerate(self._layers):
-                parts += [torch.from_numpy(glorot(shape, seed, layer)), torch.zeros(shape[0])]
-            return torch.cat([part.flatten() for part in parts])
+                parts += [glorot(shape, seed, layer).ravel(), np.zeros(shape[0], np.float32)]
+            return torch.from_numpy(np.concatenate(parts))
 
         weights = torch.stack([start(trial.seed) for trial in self._trials])
         return torch.cat([weights, self._activations.start], dim=1)

@@ -47,10 +47,10 @@ class TorchStack(SteppedStack):
 
     def _train_from(self, step: int) -> Iterator[int]:
         self._batches.go_to(self.epoch, step)
-        if self._capture and self._replay is None:
-            changed = [*self._adam.state.values(), self._loss_and_norm, self._batches.position]
-            self._replay = captured(self._take_step, changed)
         for done in range(step, self._batches.steps):
+            if self._capture and self._replay is None:  # its warm-up needs a batch left to take
+                changed = [*self._adam.state.values(), self._loss_and_norm, self._batches.position]
+                self._replay = captured(self._take_step, changed)
             (self._replay or self._take_step)()
             yield done + 1
 

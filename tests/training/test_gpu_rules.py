@@ -1,0 +1,78 @@
+"""What a GPU demands of the runners, as far as a CPU can check it."""
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
+
+from hyperstrip.activations import BUILT_IN
+from hyperstrip.training.spec import Recipe
+from hyperstrip.training.stacked.stack import TorchStack
+
+
+class OnlyOnDevice(TorchDispatchMode):
+    def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
+        result = operation(*args, **kwargs or {})
+        used = tree_leaves((args, kwargs, result))
+        assert not any(isinstance(x, torch.Tensor) and x.is_cpu for x in used), operation
+        return result
+
+
+@pytest.mark.parametrize("kind", ["table", "images"])
+def test_the_captured_step_never_touches_the_host(bench, kind):
+    """Meta tensors have no values, so reading one raises."""
+    recipe = Recipe(1, 8, dropout=0.3, device="meta")
+    stack = bench.open(getattr(bench, kind)(), [*map(bench.trial, BUILT_IN)], recipe, TorchStack)
+    with OnlyOnDevice(), torch.no_grad():
+        stack._take_step()
+
+
+def test_a_graphed_stack_resumes_from_after_an_epochs_last_step(bench, monkeypatch):
+    def warmed_up(step, changed):
+        before = [tensor.clone() for tensor in changed]
+        step()
+        for tensor, value in zip(changed, before, strict=True):
+            tensor.copy_(value)
+        return step
+
+    monkeypatch.setattr("hyperstrip.training.stacked.stack.captured", warmed_up)
+    data, recipe = bench.table(), Recipe(2, 200)
+    whole, paused, resumed = (
+        bench.open(data, [bench.trial()], recipe, TorchStack) for _ in range(3)
+    )
+    assert paused.advance(1, seconds=-1).size == 0
+    resumed._capture = True
+    resumed.restore(paused.state())
+    np.testing.assert_array_equal(resumed.advance(2), whole.advance(2))
+
+
+def test_fp32_is_not_tf32_and_the_users_setting_comes_back(bench):
+    seen = []
+
+    def noting(z):
+        seen.append(torch.backends.cudnn.allow_tf32)
+        return z
+
+    stack = bench.open(bench.table(), [bench.trial(noting)], Recipe(1, 64))
+    seen.clear()
+    stack.advance(1)
+    assert set(seen) == {False}
+    assert torch.backends.cudnn.allow_tf32
+
+
+@pytest.mark.parametrize("activation", ["parameterized_cone", nn.PReLU])
+def test_a_stack_opens_whatever_the_default_device(bench, activation):
+    data, trials, recipe = bench.table(), [bench.trial(activation)], Recipe(1, 64, dropout=0.1)
+    expected = bench.run(data, trials, recipe)
+    with torch.device("meta"):
+        np.testing.assert_array_equal(bench.run(data, trials, recipe), expected)
+
+
+def test_a_diverged_trial_spares_its_neighbours_in_bf16_convolutions(bench, device):
+    """The default on a GPU, where cuDNN takes other kernels than in fp32."""
+    trials = [bench.trial("parabolic_cone", lr=lr) for lr in (0.001, 1e30, 0.001, 0.001)]
+    recipe = Recipe(2, 16, device=device, precision="bf16")
+    losses = bench.column(bench.open(bench.images(), trials, recipe).advance(2), "test_loss")
+    assert np.isfinite(losses[:, -1]).tolist() == [True, False, True, True]
