@@ -5,6 +5,7 @@ import subprocess
 import sys
 from importlib.util import find_spec
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -24,6 +25,22 @@ def test_values_and_autograd_under_the_interpreter():
     files = [Path(__file__).with_name(name) for name in ("test_values.py", "test_autograd.py")]
     command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", *files]
     subprocess.run(command, env=os.environ | {"TRITON_INTERPRET": "1"}, check=True)
+
+
+def test_the_kernels_stand_aside_where_triton_cannot_build_its_launcher(monkeypatch):
+    from hyperstrip.kernels.cones import cuda
+
+    class WithoutHeaders:
+        @property
+        def active(self):
+            raise subprocess.CalledProcessError(1, "gcc")
+
+    monkeypatch.setattr("shutil.which", lambda name: name)
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: (9, 0))
+    monkeypatch.setattr(cuda, "driver", SimpleNamespace(active=object()))
+    assert cuda.supports(torch.device("cuda"), torch.float32)
+    monkeypatch.setattr(cuda, "driver", WithoutHeaders())
+    assert not cuda.supports(torch.device("cuda"), torch.float32)
 
 
 def compile_for_h100(kernel, arguments):

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+from triton.runtime import driver
 
 from hyperstrip.kernels.cones import cuda_kernels
 
@@ -17,7 +18,12 @@ def supports(device: torch.device, dtype: torch.dtype) -> bool:
     """The kernels need NVIDIA's Ampere or later, and Triton a C compiler, which images may lack."""
     has_compiler = any(map(shutil.which, (os.environ.get("CC", "gcc"), "clang")))
     is_nvidia = torch.version.hip is None
-    return has_compiler and is_nvidia and torch.cuda.get_device_capability(device) >= (8, 0)
+    if not (has_compiler and is_nvidia and torch.cuda.get_device_capability(device) >= (8, 0)):
+        return False
+    try:
+        return driver.active is not None  # Triton builds its launcher here
+    except Exception:  # most often for want of Python's headers, which a compiler does not bring
+        return False
 
 
 def cone_forward(z: Tensor, y: Tensor, bits: Tensor | None) -> None:
