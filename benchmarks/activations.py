@@ -84,7 +84,7 @@ def measure(layers, z, rounds):
     # One compilation serves every size: the largest, which comes first, guides its choices.
     torch._dynamo.maybe_mark_dynamic(z.requires_grad_(), [0, 2])
     cases = {name: step(layer, z, grad) for name, layer in layers.items()}
-    wait = torch.cuda.synchronize if z.is_cuda else lambda: None
+    wait = partial(torch.cuda.synchronize, z.device) if z.is_cuda else lambda: None
     seconds = interleaved(
         cases, rounds, min_seconds=0.012 if z.numel() >= 2**22 else 0.003, wait=wait
     )

@@ -137,6 +137,9 @@ def mlp_classifier(parts, classes, width, epochs, batch_size):
 
 def for_data(data, device):
     """Each way by name. A call trains whole trials, and returns how many."""
+    torch.compiler.reset()  # or the shapes of earlier data use up the limit, and it stops compiling
+    if torch.device(device).index is not None:
+        torch.cuda.set_device(device)  # streams, graphs and waits are the current device's
     ways = {"plain loop": plain_loop, "stock": stock_cpu if device == "cpu" else stock_gpu}
     if data.is_table:
         return ways | {"MLPClassifier": mlp_classifier}
