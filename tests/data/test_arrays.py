@@ -69,3 +69,10 @@ def test_missing_targets_groups_and_a_test_set():
 def test_bad_input(source, options, message):
     with pytest.raises(InputError, match=message):
         load_data(source, **options)
+
+
+def test_pixels_from_0_to_255_are_read_alike_as_floats():
+    pixels, y = RNG.integers(256, size=(20, 8, 8), dtype=np.uint8), np.arange(20) % 2
+    assert fingerprint(load_data((pixels.astype(float), y))) == fingerprint(load_data((pixels, y)))
+    for scaled in (pixels / 255, pixels / 100, (pixels > 99).astype(float)):
+        np.testing.assert_allclose(load_data((scaled, y)).x[..., 0], scaled, rtol=1e-6)

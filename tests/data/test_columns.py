@@ -26,6 +26,8 @@ def with_column(name, values, **options):
         ("customer", RNG.permutation(ROWS + 20)[:ROWS] + 5000),
         ("PassengerId", SPARSE),
         ("Unnamed: 0", SPARSE),
+        ("Subject", SPARSE),
+        ("caseid", SPARSE),
         ("patient_id", SPARSE[::4].repeat(4)),
         ("sample", [f"S{i:03}" for i in range(ROWS)]),
         ("constant", np.ones(ROWS)),
@@ -210,3 +212,40 @@ def test_real_tables(real_tables, write, name, target, shape, classes):
     np.testing.assert_array_equal(
         load_data(write(european, encoding="utf-16"), target=target).x, data.x
     )
+
+
+@pytest.mark.parametrize(
+    ("cells", "numbers"),
+    [
+        (["0", "0", "0", "5%"], [0, 0, 0, 0.05]),
+        (["0", "2 kg", "3 kg", "0 kg"], [0, 2, 3, 0]),
+        (["1 year", "2 years", "3 years", "0"], [1, 2, 3, 0]),
+    ],
+)
+def test_a_zero_needs_no_unit_and_a_plural_is_the_same_unit(cells, numbers):
+    data = with_column("amount", cells * (ROWS // 4))
+    assert data.x[:4, 0] == pytest.approx(numbers)
+    assert not data.notes
+
+
+@pytest.mark.parametrize(
+    "label", [lambda n: [n, 1], lambda n: {"site": n}, lambda n: bytes([255, n])]
+)
+def test_a_group_may_be_of_any_type(label):
+    data = with_column("g", [label(row // 4) for row in range(ROWS)], group="g")
+    assert data.groups.tolist() == [row // 4 for row in range(ROWS)]
+
+
+def test_rows_with_no_group_are_reported():
+    data = with_column("g", [None] * 50 + list(range(ROWS - 50)), group="g")
+    assert "50 rows with no group taken as one group" in data.notes
+
+
+def test_a_position_may_be_a_numpy_integer():
+    for option in ("drop", "group"):
+        assert with_column("x", -NOISE, **{option: np.int64(1)}).features == ("noise",)
+
+
+def test_groups_that_identical_rows_join_are_reported():
+    frame = pd.DataFrame({"g": np.arange(ROWS) // 4, "x": [*NOISE[1:], NOISE[1]], "y": NOISE})
+    assert "49 groups (of 50: identical rows join them)" in describe(load_data(frame, group="g"))[2]

@@ -72,6 +72,10 @@ def test_test_comes_before_val_unless_it_has_no_labels(photos):
     assert (len(data.y), data.y[data.test].tolist()) == (16, [1] * 4)
 
 
+def test_a_class_may_be_called_train(photos):
+    assert load_data(photos("bus", "freight train", "train")).outputs == 3
+
+
 def test_a_separate_test_folder_leaks_no_copy(photos):
     train, test = photos("a", "b"), photos("b", root="held out")
     shutil.copy(train / "b" / "0.png", test / "b" / "copy.png")
@@ -95,6 +99,9 @@ def test_a_damaged_image_is_named(photos, kept):
         (["."], {}, "no class"),
         ([".hidden"], {}, "holds no images"),
         (["train/a", "train/b", "val/c"], {}, "'c' has test images but no training"),
+        (["training_set/a", "training_set/b", "test_set/a"], {}, "in place of classes"),
+        (["segTrain/a", "segTest/a", "segPred"], {}, "in place of classes"),
+        (["train", "test"], {}, "in place of classes"),
         (["a", "b"], {"target": "y"}, "--target does not apply"),
         (["a", "b"], {"task": "regression"}, "--task does not apply"),
         (["a", "b"], {"image_size": 0}, "too small"),

@@ -10,11 +10,11 @@ from PIL import Image
 from hyperstrip.data import limits, pictures
 from hyperstrip.data.dataset import Data
 from hyperstrip.data.formats import as_column
-from hyperstrip.data.interpret import ColumnReader, categories
+from hyperstrip.data.interpret import ColumnReader
 from hyperstrip.data.options import Options
 from hyperstrip.data.scaling import narrowed
 from hyperstrip.data.table import Table
-from hyperstrip.data.tables import read_table
+from hyperstrip.data.tables import number_groups, read_table
 from hyperstrip.data.targets import Target, encode_target
 from hyperstrip.data.wording import counted
 from hyperstrip.errors import InputError
@@ -28,11 +28,11 @@ def read_arrays(source: Any, options: Options) -> Data:
         return _read_as_table(x, y, options)
     was_resized = x.shape[1:3] == (options.image_size,) * 2
     options.refuse("arrays", allowed=("task", "group", "test", *["image_size"] * was_resized))
-    groups = None if options.group is None else _groups(options.group, len(x))
+    notes: list[str] = []
+    groups = None if options.group is None else _groups(options.group, len(x), notes)
     training_rows = len(x)
     if options.test is not None:
         x, y, groups = _with_test(x, y, groups, options)
-    notes: list[str] = []
     kept, (y, classes) = _target(y, options.task, x.ndim > 2, notes)
     test = None if options.test is None else np.flatnonzero(np.flatnonzero(kept) >= training_rows)
     if test is not None and len(test) in (0, len(y)):
@@ -107,11 +107,11 @@ def _read_as_table(x: Any, y: np.ndarray, options: Options) -> Data:
     return read_table(joined(x, y), replace(options, test=test))
 
 
-def _groups(group: Any, rows: int) -> np.ndarray:
+def _groups(group: Any, rows: int, notes: list[str]) -> np.ndarray:
     labels = _as_array(group)
     if labels.shape != (rows,):
         raise InputError(f"With arrays, `group` needs a label for each of the {rows:,} rows.")
-    return categories(as_column(labels)).values
+    return number_groups(as_column(labels), notes)
 
 
 def _with_test(
@@ -159,5 +159,6 @@ def _images(x: np.ndarray) -> np.ndarray:
     low, high = x.min(), x.max()
     if not np.isfinite([low, high]).all():
         raise InputError("The images hold NaN or infinite pixels. Replace them with numbers.")
-    is_bytes = x.dtype.kind in "iu" and low >= 0 and high <= 255
+    is_whole = x.dtype.kind in "iu" or (high > 1 and not any((image % 1).any() for image in x))
+    is_bytes = is_whole and low >= 0 and high <= 255
     return np.ascontiguousarray(x, np.uint8 if is_bytes else np.float32)

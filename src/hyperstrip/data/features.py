@@ -11,9 +11,11 @@ from hyperstrip.data.scaling import narrowed
 
 MOST_LEVELS = 100
 FEW_VALUES = 20
-ID_NAME = re.compile(r"^id\b|\b(id|uuid|guid|identifier)$|^(user|customer|patient|sample|row)id$")
+NUMBERED = "user|customer|client|patient|person|participant|subject|sample|specimen|case|record|row"
+ID_NAME = re.compile(rf"^id\b|\b(id|uuid|guid|identifier)$|^({NUMBERED})id$")
 COUNTER_NAME = re.compile(
-    r"^(unnamed.*|index|index level \d+|#|)$|\b(idx|no|nr|number|row|key|code)$"
+    rf"^(unnamed.*|index|index level \d+|#|{NUMBERED}|obs|seq|serial|)$"
+    r"|\b(idx|no|nr|number|row|key|code)$"
 )
 MEASURE_NAME = re.compile(r"\b(years?|age|date|days?|time|timestamp|temp|temperature|dose|size)\b")
 

@@ -20,6 +20,7 @@ PARTS = {
     **dict.fromkeys(("val", "valid", "validation"), "val"),
     **dict.fromkeys(("test", "testing"), "test"),
 }
+MOST_PARTS = 4  # those three, and one with no labels
 
 Listing = dict[tuple[str, ...], Picture]
 """Files by the parts of their path below some folder."""
@@ -116,6 +117,7 @@ def _classes(train: Listing, test: Listing, root: Path) -> tuple[str, ...]:
             f"{root} has images of {'only one' if names else 'no'} class. "
             "Put each class's images in a folder of their own, for two classes or more."
         )
+    _refuse_parts_as_classes(list(names.values()), root)
     limits.check_limit(len(names), limits.CLASSES, "class folders", "Keep fewer")
     for name in dict.fromkeys(path[0] for path in test):
         if folded(name) not in names:
@@ -124,6 +126,16 @@ def _classes(train: Listing, test: Listing, root: Path) -> tuple[str, ...]:
                 "Give its two folders the same name, or remove it."
             )
     return tuple(names.values())
+
+
+def _refuse_parts_as_classes(names: list[str], root: Path) -> None:
+    """Folders such as training_set and test_set would make a task of telling the two apart."""
+    words = re.findall("[a-z]+", re.sub("(?=[A-Z][a-z])", " ", " ".join(names)).lower())
+    if len(names) <= MOST_PARTS and len({PARTS[word] for word in words if word in PARTS}) > 1:
+        raise InputError(
+            f"{root} has {listed([quoted(name) for name in names])} in place of classes. Name the "
+            "parts train, val and test, each with a folder for every class, or give one of them."
+        )
 
 
 def _note_files(notes: list[str], why: str, paths: list[tuple[str, ...]]) -> None:

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
+from hyperstrip.data.spellings import as_strings
 from hyperstrip.data.table import Table
 from hyperstrip.data.wording import folded, quoted
 from hyperstrip.errors import InputError
@@ -48,4 +49,4 @@ def _stacked(first: pa.ChunkedArray, second: pa.ChunkedArray) -> pa.ChunkedArray
     try:
         return pa.concat_tables(tables, promote_options="permissive")["cells"]
     except pa.ArrowException:  # such as numbers from Parquet and text from a CSV
-        return pa.chunked_array(first.cast(pa.string()).chunks + second.cast(pa.string()).chunks)
+        return pa.chunked_array(as_strings(first).chunks + as_strings(second).chunks)

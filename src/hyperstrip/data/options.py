@@ -1,5 +1,6 @@
 """What the user may say about their data."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, fields
 from typing import Any, get_args
 
@@ -35,3 +36,10 @@ class Options:
             if option.name not in allowed and getattr(self, option.name) is not None:
                 flag = option.name.replace("_", "-")
                 raise InputError(f"--{flag} does not apply to {source}. Leave it out.")
+
+
+def as_columns(given: Any) -> tuple[str | int, ...] | None:
+    """One column or several, as plain names and positions; None for none."""
+    several = isinstance(given, Iterable) and not isinstance(given, str)
+    columns = [column for column in (given if several else [given]) if column is not None]
+    return tuple(column if isinstance(column, int) else str(column) for column in columns) or None

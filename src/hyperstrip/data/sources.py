@@ -12,7 +12,7 @@ from hyperstrip.data.dataset import Data
 from hyperstrip.data.folders import read_images
 from hyperstrip.data.holdout import with_classes_checked, without_test_copies
 from hyperstrip.data.named import NAMES, load_named
-from hyperstrip.data.options import Options
+from hyperstrip.data.options import Options, as_columns
 from hyperstrip.data.splits import split
 from hyperstrip.errors import InputError
 
@@ -37,9 +37,8 @@ def load_data(
     `target`, `drop` and `group` take column names, or positions from 1. `test` is a second source
     of the same kind. `header_row` counts from 1, and 0 says that there is no header.
     """
-    dropped = (drop,) if isinstance(drop, str | int) else tuple(() if drop is None else drop)
     options = Options(
-        target, task, dropped or None, group, test, encoding, header_row, decimal, image_size
+        target, task, as_columns(drop), group, test, encoding, header_row, decimal, image_size
     )
     source = "digits" if source is None else source
     try:

@@ -40,6 +40,14 @@ def to_numpy(values: pa.Array) -> np.ndarray:
     return values.to_numpy(zero_copy_only=False)
 
 
+def as_strings(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    try:
+        return cells.cast(pa.string())
+    except pa.ArrowException:  # Arrow cannot spell lists, records or raw bytes
+        texts = [None if cell is None else str(cell) for cell in cells.to_pylist()]
+        return pa.chunked_array([texts], pa.string())
+
+
 def looks_like_value(text: str) -> bool:
     """A number or a date, as opposed to a name."""
     return bool(re.match(r"[-+(−]?[$€£¥]? ?[-+]?[.,]?\d", text) or re.match(DATE, text))
@@ -77,9 +85,10 @@ class Numerals:
         return self.fits[mark] & ~self.fits["," if mark == "." else "."]
 
     def units(self) -> np.ndarray:
-        """A currency before or after the digits counts too."""
+        """A currency before or after the digits counts too, and "years" is "year"."""
         currency = pc.utf8_trim(self._part("before"), "-+( ")
-        return to_numpy(pc.binary_join_element_wise(currency, self._part("unit"), ""))
+        unit = pc.replace_substring_regex(self._part("unit"), r"(\pL\pL)s$", r"\1")
+        return to_numpy(pc.binary_join_element_wise(currency, unit, ""))
 
     def values(self, mark: str) -> np.ndarray:
         """NaN for what is no number. `mark` settles the texts that fit both marks."""

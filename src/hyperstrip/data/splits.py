@@ -86,7 +86,8 @@ def _fill_empty_parts(parts: np.ndarray, wanted: np.ndarray, rng: np.random.Gene
     if len(parts) < len(wanted):
         raise InputError(
             f"The data has too few distinct rows or groups ({len(parts)}) for {len(wanted)} "
-            "parts. Add rows, or group by a column with more values."
+            "parts; groups that share an identical row count as one. "
+            "Add rows, or group by a column with more values."
         )
     for part in wanted:
         if not (parts == part).any():

@@ -54,7 +54,9 @@ def _split(data: Data) -> str:
     line = "Split: anew for each seed"
     units = data.units.max() + 1
     if data.groups is not None:
-        return f"{line}, in {units:,} groups that each stay on one side"
+        given = len(np.unique(data.groups))
+        joined = f" (of {given:,}: identical rows join them)" * bool(units < given)
+        return f"{line}, in {units:,} groups{joined} that each stay on one side"
     if units < len(data.y):
         return f"{line}; identical rows stay on one side ({units:,} are distinct)"
     return line

@@ -32,6 +32,7 @@ def read_table(source: Any, options: Options) -> Data:
     table, labels = _labelled_rows(table, target, options, notes)
     y, classes = encode_target(table.name(target), labels, options.task, notes)
     encodings = _encode(table, inputs, options, notes)
+    groups = None if group is None else number_groups(table.columns[group], notes)
     return Data(
         assemble(encodings, len(y)),
         y,
@@ -40,9 +41,16 @@ def read_table(source: Any, options: Options) -> Data:
         target=table.name(target),
         features=tuple(name for encoding in encodings for name in encoding.names),
         test=None if table.is_test is None else np.flatnonzero(table.is_test),
-        groups=None if group is None else categories(table.columns[group]).values,
+        groups=groups,
         notes=tuple(notes),
     )
+
+
+def number_groups(labels: pa.ChunkedArray, notes: list[str]) -> np.ndarray:
+    groups = categories(labels)
+    if groups.missing.any():
+        notes.append(f"{counted(groups.missing.sum(), 'row')} with no group taken as one group")
+    return groups.values
 
 
 def _open(source: Any, options: Options, notes: list[str]) -> Table:
@@ -60,9 +68,9 @@ def _open(source: Any, options: Options, notes: list[str]) -> Table:
 def _roles(table: Table, options: Options, notes: list[str]) -> tuple[int, int | None, list[int]]:
     """The positions of the target, the group and the inputs."""
     reasons = {table.find(name, "--drop"): "as asked" for name in options.drop or ()}
-    if not isinstance(options.group, str | int | None):
+    if not isinstance(options.group, str | int | np.integer | None):
         raise InputError("A table's `group` is one of its columns. Add it, and give its name.")
-    group = None if options.group is None else table.find(options.group, "--group")
+    group = None if options.group is None else table.find(str(options.group), "--group")
     if group is not None:
         reasons[group] = "it is the group"
     free = [column for column in range(len(table.columns)) if column not in reasons]

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from hyperstrip.data.options import as_columns
 from hyperstrip.study.command import IN_MEMORY
 from hyperstrip.study.contenders import gather
 from hyperstrip.study.options import check
@@ -89,8 +90,7 @@ def compare(
     asked = check(widths=widths, lr=lr, seeds=seeds, epochs=epochs, batch_size=batch_size)
     asked |= check(metric=metric, margin=margin, dropout=dropout, validation=validation)
     asked |= check(device=device, precision=precision)
-    if drop is not None:
-        drop = [drop] if isinstance(drop, str | int) else list(drop) or None
+    drop = as_columns(drop)
     reading: dict[str, Any] = {"target": target, "task": task, "drop": drop, "group": group}
     reading |= {"test": test, "encoding": encoding, "header_row": header_row}
     reading |= {"decimal": decimal, "image_size": image_size}
@@ -117,6 +117,6 @@ def _plain(value: Any) -> Any:
     """What study.json can hold of an argument."""
     if isinstance(value, os.PathLike):
         return os.fspath(value)
-    if isinstance(value, list) and all(isinstance(item, str | int) for item in value):
-        return value
+    if isinstance(value, list | tuple) and all(isinstance(item, str | int) for item in value):
+        return list(value)
     return value if isinstance(value, str | int) else IN_MEMORY

@@ -57,7 +57,9 @@ class ColumnReader:
             return None
         values = numerals.values(self.marks.settle(index, labels, numerals))
         units = np.where(numerals.is_number, numerals.units(), "")
-        values[~_in_usual_unit(units, counts * numerals.is_number) | np.isinf(values)] = np.nan
+        is_bare_zero = (values == 0) & (units == "")
+        fits = is_bare_zero | _in_usual_unit(units, counts * (numerals.is_number & ~is_bare_zero))
+        values[~fits | np.isinf(values)] = np.nan
         return Column("number", values), gaps
 
     def _weigh_words(

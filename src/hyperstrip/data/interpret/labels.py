@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hyperstrip.data.spellings import MISSING_CELLS, matches, to_numpy
+from hyperstrip.data.spellings import MISSING_CELLS, as_strings, matches, to_numpy
 from hyperstrip.data.wording import quoted, tidy
 
 
@@ -30,7 +30,7 @@ class Column:
 
 def categories(cells: pa.ChunkedArray) -> Column:
     """Labels that differ only in case, spaces, quotes or a closing full stop are one."""
-    spelled = pc.dictionary_encode(cells.cast(pa.string()).fill_null("")).combine_chunks()
+    spelled = pc.dictionary_encode(as_strings(cells).fill_null("")).combine_chunks()
     labels = _tidy(spelled.dictionary)
     keys = pc.utf8_rtrim(pc.utf8_lower(labels), ".")
     keys = pc.if_else(pc.is_in(labels, MISSING_CELLS), None, keys)
