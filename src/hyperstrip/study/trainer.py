@@ -15,6 +15,7 @@ from hyperstrip.activations import Activation
 from hyperstrip.data.dataset import Data, Split
 from hyperstrip.data.splits import split
 from hyperstrip.errors import InputError
+from hyperstrip.study.factory_checks import check_factory
 from hyperstrip.study.store import Key, Snapshot
 from hyperstrip.study.user_code import blame
 from hyperstrip.training import engine
@@ -88,9 +89,12 @@ class Trainer:
         few = replace(data, x=data.x[picked], y=data.y[picked], test=None, groups=None)
         for key in cases.values():
             with self._failures([key]):
+                trials = self._trials([key])
+                if self.recipe.model:
+                    check_factory(self.recipe.model, trials[0], torch.device(self.recipe.device))
                 splits = {key.seed: Split(rows, rows, rows)}
                 recipe = replace(self.recipe, epochs=1, batch_size=len(rows))
-                engine.open_stack(few, self._trials([key]), splits, recipe).advance(1)
+                engine.open_stack(few, trials, splits, recipe).advance(1)
 
     def _runs_own_code(self, keys: Sequence[Key]) -> bool:
         trials = self._trials(keys)
