@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hyperstrip.data.dataset import Data, Split
+from hyperstrip.errors import InputError
 from hyperstrip.study.defaults import complete, design
 
 ASKED = {"activations": ["relu"], "validation": True, "dropout": 0.0}
@@ -44,5 +45,16 @@ def test_only_a_resplit_table_gets_thirty_seeds():
 )
 def test_chance_is_the_score_of_a_constant_prediction(metric, chance):
     data = Data(np.zeros((6, 1), np.float32), np.array([1, 1, 0, 0, 0, 1]), ("a", "b"))
-    found = design(data, Split(np.arange(2), np.arange(0), np.arange(2, 6)), metric)
+    found = design(data, [Split(np.arange(2), np.arange(0), np.arange(2, 6))], metric)
     assert found == {"resplit": True, "test_to_train": 2, "chance": pytest.approx(chance, abs=1e-5)}
+
+
+def test_one_odd_split_neither_sets_the_design_nor_stops_the_study():
+    data = Data(np.zeros((6, 1), np.float32), np.array([1, 1, 0, 0, 0, 1]), ("a", "b"))
+    odd = Split(np.arange(4), np.arange(0), np.array([5]))
+    usual = Split(np.arange(4), np.arange(0), np.array([4, 5]))
+    found = design(data, [odd, usual], "accuracy")
+    assert (found["test_to_train"], found["chance"]) == (0.375, 0.75)
+    assert design(data, [odd, usual], "auc")["chance"] == 0.5
+    with pytest.raises(InputError, match="have no AUC"):
+        design(data, [odd, odd], "auc")

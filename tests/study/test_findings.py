@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from hyperstrip.study.design import Scale
 from hyperstrip.study.findings import Design, analyse
 
 FIXED = Design("accuracy", chance=0.5)
@@ -219,3 +220,26 @@ def test_the_global_generator_is_left_alone():
     before = np.random.get_state()  # noqa: NPY002
     assert str(analyse(table, None, FIXED)) == str(analyse(table, None, FIXED))
     np.testing.assert_equal(np.random.get_state(), before)  # noqa: NPY002
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_mean_that_a_few_seeds_spoil_is_explained(sign):
+    design = Design("accuracy", chance=0.0, own_scale=Scale("fit", 0.01, sign))
+    table = trials({"relu": 0.5 * sign, "cone": 0.5 * sign}, noise=1e-5)
+    assert "very poor" not in str(analyse(table, None, design))
+    table.loc[table.index[-1], "test_accuracy"] = -12 * sign
+    said = str(analyse(table, None, design))
+    median, worst = ("0.500", "−12.000") if sign > 0 else ("−0.500", "12.000")
+    assert f"mean of cone at width 4. Its median is {median} and the worst {worst}." in said
+    assert "constant prediction" not in said
+
+
+def test_networks_that_predict_the_large_class_get_no_advice_to_keep_the_baseline():
+    rounded = round(float(np.float32(178 / 180)), 7)
+    assert rounded > 178 / 180
+    table = trials({"relu": rounded, "cone": rounded}, noise=0)
+    found = analyse(table, None, Design("accuracy", chance=178 / 180))
+    assert found.headline.startswith("No verdict: relu does about as well as a constant")
+    assert "No network beats a constant prediction (98.9%)" in found.caveats[0]
+    assert "balanced_accuracy or auc" in found.caveats[1]
+    assert "balanced_accuracy" not in str(analyse(table, None, FIXED))

@@ -82,6 +82,7 @@ def test_each_activation_may_have_one_rate_of_its_own(scores):
         (lambda t: pd.concat([t.assign(lr=1), t.assign(lr=2)]), {}, "no 'val_accuracy'"),
         (lambda t: t.assign(mse=1), {"metric": "mse"}, "higher_is_better"),
         (lambda t: t, {"baseline": "gelu"}, "baseline 'gelu' has no scores"),
+        (lambda t: t, {"chance": "half"}, "chance is 'half'"),
         (lambda t: t, {"margin": -1}, "margin is -1"),
         (lambda t: t, {"test_to_train": "a"}, "test_to_train is 'a'"),
     ],

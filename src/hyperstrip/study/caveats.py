@@ -5,20 +5,27 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from hyperstrip.activations import CONTROLS
-from hyperstrip.study.statistics import TIE
+from hyperstrip.study.selection import CELL
+from hyperstrip.study.statistics import FEWEST_SEEDS, TIE
 from hyperstrip.study.wording import cells, count, listed
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from hyperstrip.study.findings import Findings
 
 MEANING = {"identity": "no activation at all", "abs": "|z|"}
 AMPLE_SEEDS = 30
 LONGEST_LIST = 60  # characters
+FAR_OUT = 3  # interquartile ranges, as in Tukey's fences
+LOPSIDED = 90  # percent
+ROUNDING = 1e-6  # scores are stored as float32
 
 
 def caveats(findings: Findings) -> list[str]:
-    checks = (_control, _diverged, _unlearned, _rates, _doubt, _unpaired, _constant, _coverage)
-    return [line for check in checks for line in check(findings)]
+    of_scores = (_control, _diverged, _outliers, _unlearned, _imbalanced)
+    of_design = (_rates, _doubt, _unpaired, _constant, _coverage)
+    return [line for check in (*of_scores, *of_design) for line in check(findings)]
 
 
 def _control(findings: Findings) -> list[str]:
@@ -47,15 +54,46 @@ def _diverged(findings: Findings) -> list[str]:
     return [f"{text}. Those at a chosen rate ({kept:,}) count as {penalty}."]
 
 
+def _outliers(findings: Findings) -> list[str]:
+    """A cone is unbounded, so one far-off test row can sink the R² or the loss of a seed."""
+    scale, finished = findings.design.scale, findings.chosen[~findings.chosen["diverged"]]
+    merit = (scale.sign * finished["score"]).groupby([finished[key] for key in CELL])
+    table = merit.agg(["min", "median", "mean", "count"]).assign(
+        fence=merit.quantile(0.25) - FAR_OUT * (merit.quantile(0.75) - merit.quantile(0.25))
+    )
+    sunk = (table["min"] < table["fence"]) & (table["median"] - table["mean"] > findings.margin)
+    rows = table[sunk & (table["count"] >= FEWEST_SEEDS)].reset_index()
+    if rows.empty:
+        return []
+    worst = rows.nsmallest(1, "min")
+    median, least = (scale.score(scale.sign * worst[name].item()) for name in ("median", "min"))
+    whose = "Its" if len(rows) == 1 else f"For {cells(worst)} the"
+    return [
+        f"A few very poor seeds spoil the mean of {_networks(rows, findings)}. {whose} median is "
+        f"{median} and the worst {least}. Look for outlying rows or unstable training."
+    ]
+
+
 def _unlearned(findings: Findings) -> list[str]:
     design, scores = findings.design, findings.scores
     if design.chance is None or findings.chosen["diverged"].all():
         return []
     constant = f"a constant prediction ({design.scale.score(design.chance)})"
-    failed = scores[design.scale.sign * (scores["mean"] - design.chance) <= TIE]
+    medians = scores.join(findings.chosen.groupby(CELL)["score"].median(), on=CELL)
+    leads = design.scale.sign * (medians[["mean", "score"]] - design.chance)
+    failed = scores[leads.max(axis="columns") <= ROUNDING * abs(design.chance)]
     if len(failed) == len(scores):
         return [f"No network beats {constant}, so these scores say little about activations."]
     return [f"No better than {constant}: {cells(failed)}."] if len(failed) else []
+
+
+def _imbalanced(findings: Findings) -> list[str]:
+    design = findings.design
+    if design.metric != "accuracy" or design.chance is None:
+        return []
+    percent = design.chance * (design.scale.to_percent or 1)
+    advice = "so accuracy says little about the others. Try the metric balanced_accuracy or auc."
+    return [f"One class has {percent:.1f}% of the test rows, {advice}"] * (percent >= LOPSIDED)
 
 
 def _rates(findings: Findings) -> list[str]:
@@ -65,11 +103,8 @@ def _rates(findings: Findings) -> list[str]:
     lines = []
     for end, further in (("lowest", "lower"), ("highest", "higher")):
         if len(rows := scores[scores["edge"] == end]):
-            who = cells(rows)
-            if len(who) > LONGEST_LIST:
-                who = f"{len(rows)} of {len(scores)} networks"
             rates = listed([f"{rate:g}" for rate in sorted(rows["lr"].unique())], "or")
-            lines.append(f"Try one {further} than {rates} for {who}.")
+            lines.append(f"Try one {further} than {rates} for {_networks(rows, findings)}.")
     return [" ".join(["A best rate is at the edge of those tried.", *lines])] if lines else []
 
 
@@ -105,3 +140,9 @@ def _coverage(findings: Findings) -> list[str]:
             return ["Seeds resplit the same rows, and the tests allow for that."]
         return ["Seeds resplit the same rows, so a finer verdict needs more data, not more seeds."]
     return ["The test set is fixed, so the verdict covers seed noise alone, not other test data."]
+
+
+def _networks(rows: pd.DataFrame, findings: Findings) -> str:
+    names = cells(rows)
+    is_short = len(names) <= LONGEST_LIST
+    return names if is_short else f"{len(rows)} of {len(findings.scores)} networks"

@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from hyperstrip.study.compare import Preset
 
 RECIPE = ("epochs", "batch_size", "metric", "dropout", "device", "precision")
+SAMPLED_SPLITS = 10
 
 
 def conduct(
@@ -76,14 +77,15 @@ def _record(
     machines: Local | Cluster,
     preset: Preset | None,
 ) -> Record:
-    first = split(data, 0, asked["validation"])
-    settings = defaults.complete(asked, data, first)
+    seeds = range(SAMPLED_SPLITS if data.test is None else 1)
+    splits = [split(data, seed, asked["validation"]) for seed in seeds]
+    settings = defaults.complete(asked, data, splits[0])
     device, precision, versions = machines.survey(asked.get("device"), asked.get("precision"))
     return Record(
         name=data.name,
         description=summary.describe(data),
         settings=settings | {"device": device, "precision": precision},
-        design=defaults.design(data, first, settings["metric"]),
+        design=defaults.design(data, splits, settings["metric"]),
         fingerprints={
             "data": summary.fingerprint(data),
             "model": None if contenders.model is None else Fingerprint(contenders.model).digest,

@@ -1,6 +1,8 @@
 """The settings that the user left open, chosen from the data."""
 
 import math
+from collections.abc import Sequence
+from statistics import fmean
 
 import numpy as np
 
@@ -34,12 +36,18 @@ def complete(asked: Settings, data: Data, first: Split) -> Settings:
     return settings
 
 
-def design(data: Data, first: Split, metric: str) -> dict[str, float]:
-    """What the statistics must know of the data."""
+def design(data: Data, splits: Sequence[Split], metric: str) -> dict[str, float]:
+    """What the statistics must know of the data. With uneven groups no one split is typical."""
+    tested = [data.y[split.test] for split in splits]
+    if metric in ("r2", "auc") and all(y.min() == y.max() for y in tested):
+        raise InputError(
+            f"The test rows hold only one class or value of the target, so they have no "
+            f"{SCALES[metric].label}. Add rows with other values."
+        )
     return {
         "resplit": data.test is None,
-        "test_to_train": len(first.test) / len(first.train),
-        "chance": _chance(data.y[first.test], metric),
+        "test_to_train": fmean(len(split.test) / len(split.train) for split in splits),
+        "chance": fmean(_chance(y, metric) for y in tested),
     }
 
 

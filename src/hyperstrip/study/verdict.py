@@ -43,6 +43,8 @@ def verdict(
     for name, value in (("margin", margin), ("test_to_train", test_to_train)):
         if value is not None and not (isinstance(value, Real) and 0 < value < math.inf):
             raise InputError(f"{name} is {value!r}. Give a number above zero.")
+    if chance is not None and not (isinstance(chance, Real) and math.isfinite(chance)):
+        raise InputError(f"chance is {chance!r}. Give the score of a constant prediction.")
     table = _table(scores)
     column = _score_column(table, metric)
     metric = column.removeprefix("test_")

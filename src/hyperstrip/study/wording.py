@@ -58,8 +58,16 @@ def headline(findings: Findings) -> str:
         return f"Only a control is shown to beat {baseline}: {cells(winners)}."
     if "inconclusive" in outcomes:
         return f"No activation is shown to beat {baseline}."
+    if _baseline_is_at_chance(findings):
+        return f"No verdict: {baseline} does about as well as a constant prediction, or worse."
     rest = listed([word for word in ("equivalent", "worse") if word in outcomes], "or")
     return f"Keep {baseline}: at every width tried, the others are {rest}."
+
+
+def _baseline_is_at_chance(findings: Findings) -> bool:
+    """Then a network that learned nothing would be equivalent to it too."""
+    chance, sign = findings.design.chance, findings.design.scale.sign
+    return chance is not None and sign * (findings.target - chance) <= findings.margin
 
 
 def _winners(winners: pd.DataFrame, findings: Findings) -> str:
@@ -125,7 +133,8 @@ def _figures(rows: pd.DataFrame, column: str, findings: Findings) -> str:
     """One activation's figures in the order of its widths, or the range of several."""
     scale, signed, gaps = findings.design.scale, column == "difference", rows[column]
     several = rows["activation"].nunique() > 1
-    *most, last = (gaps.min(), gaps.max()) if several else gaps
+    ends = {scale.number(gap): gap for gap in (gaps.min(), gaps.max())}  # one, if they read alike
+    *most, last = ends.values() if several else gaps
     texts = [*(scale.number(gap, signed) for gap in most), scale.gap(last, signed)]
     return listed(texts, "to" if several else "and")
 
