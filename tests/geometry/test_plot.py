@@ -93,3 +93,10 @@ def test_the_model_is_left_as_it_was(ax):
 def test_bad_points_are_named(x, y, message, ax):
     with pytest.raises(hs.InputError, match=message):
         plot_regions(xor_network(), x, y, ax)
+
+
+def test_columns_in_another_order_than_the_models_are_refused():
+    x = pd.DataFrame({"a": [0.0, 1, 2], "b": [5.0, 3, 9]})
+    model = LinearRegression().fit(x, x["a"])
+    with pytest.raises(hs.InputError, match=r"Give the model's: \['a', 'b'\]"):
+        plot_regions(model, x[["b", "a"]], ax=Figure().subplots())

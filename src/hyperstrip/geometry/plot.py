@@ -42,6 +42,7 @@ def plot_regions(
         margin: the room around the points, as a share of their range.
     """
     points, labels = _checked(x, y)
+    _check_order(model, x)
     if ax is None:
         from matplotlib import pyplot
 
@@ -59,6 +60,12 @@ def plot_regions(
         ax.set_xlabel(str(x.columns[0]), parse_math=False)
         ax.set_ylabel(str(x.columns[1]), parse_math=False)
     return ax
+
+
+def _check_order(model: Any, x: Any) -> None:
+    fitted = list(getattr(model, "feature_names_in_", ()))
+    if fitted and hasattr(x, "columns") and list(x.columns) != fitted:
+        raise InputError(f"x has the columns {list(x.columns)}. Give the model's: {fitted}.")
 
 
 def _checked(x: Any, y: Any) -> tuple[np.ndarray, np.ndarray | None]:
