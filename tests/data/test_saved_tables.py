@@ -38,6 +38,11 @@ CHANGES = {
     "empty rows": lambda rows: [[], *rows[:9], [], ["  "], [""] * 6, *rows[9:], []],
     "repeated header": lambda rows: [*rows[:30], rows[0], *rows[30:]],
     "totals": lambda rows: [*rows, ["Total", "", "5", "6", "7", "60"], ["Source: till"]],
+    "subtotals": lambda rows: [
+        *(*rows[:20], ["Subtotal", "", "9e5", "6", "7", "19"]),
+        *(*rows[20:40], ["", f"{rows[39][1]} Total", "9e5", "6", "7", "20"]),
+        *rows[40:],
+    ],
     "no header": lambda rows: rows[1:],
     "title and no header": lambda rows: [["Sales"], *rows[1:]],
     "empty edges": lambda rows: [["", *row, ""] for row in rows],
@@ -195,3 +200,8 @@ def test_limits(sales, write, monkeypatch, limit):
     monkeypatch.setattr(limits, limit, 2)
     with pytest.raises(InputError, match="the limit is 2"):
         load_data(write(sales))
+
+
+def test_subtotal_may_be_a_category(sales, write):
+    rows = respell(sales, 1, lambda city: "Subtotal" if city == "Zürich" else "Total")
+    assert len(load_data(write(rows)).y) == len(sales) - 1

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from hyperstrip.data.interpret.header import Head
+from hyperstrip.data.interpret.totals import subtotals
 from hyperstrip.data.spellings import to_numpy
 from hyperstrip.data.table import Table
 from hyperstrip.data.wording import counted, quoted, tidy
@@ -33,7 +34,7 @@ def find_body(grid: Table, header_row: int | None, notes: list[str]) -> Table:
     body = filled & (position >= start)
     left_out = {
         "above the data": filled & (position < start) & (position != header),
-        "with a remark or a total": body & (_remarks(grid) | _footer(grid, body)),
+        "with a remark or a total": body & (_remarks(grid) | _footer(grid, body) | subtotals(grid)),
         "repeating the header": body & _copies_of(grid, header),
     }
     for reason, rows in left_out.items():
