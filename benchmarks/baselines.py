@@ -86,7 +86,7 @@ def stock_cpu(parts, classes, width, epochs, batch_size, compiled=False):
 
 
 def stock_gpu(parts, classes, width, epochs, batch_size):
-    """Compiled trials, each a CUDA graph on its own stream. They drop the last short batch."""
+    """A CUDA graph and a stream for each trial, compiled for images. No last short batch."""
     (x, y), *held_out = parts
     trials = [_graphed(x, y, classes, width, batch_size) for _ in range(STREAMS)]
     for _ in range(epochs):

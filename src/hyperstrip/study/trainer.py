@@ -111,5 +111,6 @@ class Trainer:
             except (MemoryError, torch.OutOfMemoryError) as error:
                 raise InputError(
                     f"Out of memory on {self.recipe.device} while training {what}. "
-                    "Free some memory and run the same command again, or lower --batch-size."
+                    "Free some memory and run the same command again, or lower --batch-size. "
+                    "The data too must fit on the device."
                 ) from error
