@@ -139,7 +139,7 @@ def steep_slopes(findings: Findings) -> Claim:
     slopes, small = seen["mean_slope"].mean().unstack(), seen["small_slope"].mean().unstack().mean()
     means, checks = slopes.mean(), []
     for cone, judged in _against_relu(slopes, margin=0.05).items():
-        evidence = f"small on {small[cone]:.1%} of inputs; relu {small['relu']:.1%}"
+        evidence = f"small on {small[cone]:.2%} of inputs; relu {small['relu']:.1%}"
         outcome = SUPPORTED if small[cone] < NEVER else NOT_SUPPORTED
         outcome = INCONCLUSIVE if np.isnan(small[cone]) else outcome
         checks.append(Check(cone, "slope is never small", evidence, outcome))

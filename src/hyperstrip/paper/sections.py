@@ -30,7 +30,7 @@ def summaries(tested: list[claims.Claim]) -> list[str]:
 
 
 def check_table(claim: claims.Claim) -> pd.DataFrame:
-    columns = ["cone", "question", "evidence", "outcome"]
+    columns = ["cone", "outcome", "question", "evidence"]
     return pd.DataFrame(map(asdict, claim.checks), columns=columns)
 
 

@@ -1,0 +1,98 @@
+"""Rebuilds the tables of docs/results.md from the trial tables in docs/results/.
+
+    python benchmarks/results_page.py [FOLDER]
+
+FOLDER is the output of `hyperstrip reproduce cifar10`. Its trials first replace the stored ones.
+"""
+
+import json
+import re
+import sys
+from dataclasses import asdict
+from pathlib import Path
+
+import pandas as pd
+
+import hyperstrip as hs
+from hyperstrip.paper import claims, sections, slopes
+from hyperstrip.paper.tables import stored_tables
+from hyperstrip.report import tables
+from hyperstrip.study.findings import Design, analyse
+
+PAGE = Path(__file__).parents[1] / "docs" / "results.md"
+STORED = PAGE.with_suffix("")
+_GZIP = {"method": "gzip", "mtime": 0}
+
+
+def export(folder):
+    """Of the studies on tables, only the trials at each seed's chosen rate are kept."""
+    study, on_tables = hs.load(folder), stored_tables(folder)
+    STORED.mkdir(exist_ok=True)
+    study.trials.to_csv(STORED / "cifar10-trials.csv", index=False)
+    study.curves.to_csv(STORED / "cifar10-curves.csv", index=False, float_format="%.5g")
+    kept = ["activation", "width", "lr", "seed", "status", "parameters", "score"]
+    chosen = pd.concat(
+        {name: found.chosen[kept] for name, found in on_tables.items()}, names=["table"]
+    )
+    chosen.droplevel(1).to_csv(STORED / "table-trials.csv.gz", compression=_GZIP)
+    designs = {
+        name: found.design for name, found in {"cifar10": study.findings, **on_tables}.items()
+    }
+    text = json.dumps({name: asdict(design) for name, design in designs.items()}, indent=1)
+    (STORED / "designs.json").write_text(text + "\n")
+
+
+def stored():
+    designs = json.loads((STORED / "designs.json").read_text())
+    trials, curves = (pd.read_csv(STORED / f"cifar10-{part}.csv") for part in ("trials", "curves"))
+    on_tables = {}
+    for name, own in pd.read_csv(STORED / "table-trials.csv.gz").groupby("table"):
+        design = Design(**designs[name])
+        own = own.rename(columns={"score": design.test}).assign(**{design.val: 0.0})
+        on_tables[name] = analyse(own, None, design)
+    return analyse(trials, curves, Design(**designs["cifar10"])), on_tables
+
+
+def blocks(findings, on_tables):
+    """The Markdown for each marked place in the page."""
+    tested = claims.all_claims(findings, on_tables)
+    by_epoch = findings.curves.groupby(["activation", "epoch"])["score"].mean().unstack()
+    shown = by_epoch.loc[findings.activations, sorted({1, 3, by_epoch.columns[-1]})]
+    shown = shown.map(findings.design.scale.number).add_prefix("epoch ").reset_index()
+    last = findings.curves[findings.curves["epoch"] == by_epoch.columns[-1]]
+    learned = last.loc[last["activation"] == "parameterized_cone", ["alpha", "beta", "gamma"]]
+    shape = ", ".join(
+        f"{letter} = {learned[name].mean():.2f} ± {learned[name].std():.2f}"
+        for letter, name in zip("αβγ", learned, strict=True)
+    )
+    scores = tables.score_table(findings), tables.score_caption(findings)
+    return {
+        "claims": "".join(f"- {line}\n" for line in sections.summaries(tested)),
+        "accuracy": "\n".join(
+            tables.as_markdown(*table)
+            for table in (
+                scores,
+                (tables.verdict_table(findings), "Difference from relu, in points"),
+                (shown, "Mean test accuracy (%) along the way"),
+            )
+        ),
+        **{
+            f"claim {n}": tables.as_markdown(sections.check_table(claim), claim.method)
+            for n, claim in enumerate(tested, 1)
+        },
+        "slopes": tables.as_markdown(slopes.slope_table(findings), slopes.slope_answer(findings)),
+        "widths": tables.as_markdown(sections.width_table(on_tables), "Units needed"),
+        "shape": f"At the end {shape} (mean ± standard deviation over seeds).\n",
+    }
+
+
+def rebuilt():
+    made = blocks(*stored())
+    marked = re.compile(r"(<!-- built: (.+?) -->\n).*?(<!-- end -->)", re.DOTALL)
+    return marked.sub(lambda found: found[1] + made[found[2]] + found[3], PAGE.read_text("utf-8"))
+
+
+if __name__ == "__main__":
+    for folder in sys.argv[1:]:
+        export(Path(folder))
+    PAGE.write_text(rebuilt(), "utf-8")
