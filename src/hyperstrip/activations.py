@@ -6,7 +6,8 @@ import copy
 import difflib
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from importlib import import_module
 from operator import attrgetter
@@ -77,33 +78,46 @@ def resolve(spec: str | Callable[..., Any]) -> Activation:
     return Activation(name)
 
 
+@contextmanager
+def working_folder_importable() -> Iterator[None]:
+    """Last on the path, so that a stray torch.py there shadows nothing."""
+    folder = os.getcwd()
+    missing = folder not in sys.path
+    if missing:
+        sys.path.append(folder)
+    try:
+        yield
+    finally:
+        if missing:
+            sys.path.remove(folder)
+
+
 def import_named(spec: str) -> Callable[..., Any]:
     """The callable that `module:name` names, looked for in the working folder too."""
     module, _, name = spec.partition(":")
     if not module or not name or module.startswith("."):
         raise InputError(f"Cannot load {spec!r}. Write it as module:name, such as mynet:build.")
-    folder = os.getcwd()
-    sys.path.append(folder)  # last, so that a stray torch.py there shadows nothing
     try:
-        found = attrgetter(name)(import_module(module.removesuffix(".py")))
+        with working_folder_importable():
+            found = attrgetter(name)(import_module(module.removesuffix(".py")))
     except (ImportError, AttributeError, SyntaxError) as error:
         raise InputError(
             f"Cannot load {spec!r}: {error}. Name an installed module or a file in this folder."
         ) from error
-    finally:
-        sys.path.reverse()
-        sys.path.remove(folder)
-        sys.path.reverse()
     if not callable(found):
         raise InputError(f"{spec!r} is a {type(found).__name__}. Name a function or a class.")
     return found
+
+
+def name_of(source: Callable[..., Any]) -> str:
+    named = getattr(source, "func", source)  # a partial goes by what it wraps
+    return getattr(named, "__name__", type(named).__name__).strip("<>")
 
 
 def _own(source: Callable[..., Any]) -> Activation:
     for name in CONES:
         if source is import_named(BUILT_IN[name]):
             return Activation(name)
-    named = getattr(source, "func", source)
-    name = getattr(named, "__name__", type(named).__name__).strip("<>")
+    name = name_of(source)
     # Results under a built-in name must come from the built-in activation.
     return Activation(f"own_{name}" if name in BUILT_IN else name, source)

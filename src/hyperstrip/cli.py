@@ -10,6 +10,7 @@ from typing import Annotated, Any, NoReturn
 import typer
 
 from hyperstrip import __version__
+from hyperstrip.data.wording import printable
 from hyperstrip.errors import InputError
 
 INTERRUPTED = 130
@@ -182,6 +183,5 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
 
 
 def _fail(message: str, status: int) -> NoReturn:
-    line = "".join(c if c.isprintable() else " " for c in message)
-    typer.echo(f"Error: {line}", err=True)
+    typer.echo(f"Error: {printable(message)}", err=True)
     sys.exit(status)

@@ -6,3 +6,8 @@ class InputError(ValueError):
 
     The command line prints it without a traceback.
     """
+
+
+def first_line(error: Exception) -> str:
+    """Another error's kind and opening, to quote inside a message."""
+    return f"{type(error).__name__}: {error}".splitlines()[0].rstrip(".")

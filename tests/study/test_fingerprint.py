@@ -7,9 +7,8 @@ import pytest
 import torch
 from torch import nn
 
-from hyperstrip.activations import import_named
+from hyperstrip.activations import import_named, working_folder_importable
 from hyperstrip.study.fingerprint import Fingerprint
-from hyperstrip.study.user_code import working_folder_importable
 
 CELLS = {
     "constant": "def f(z): return z * {}",

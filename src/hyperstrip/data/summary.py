@@ -5,7 +5,7 @@ import hashlib
 import numpy as np
 
 from hyperstrip.data.dataset import Data
-from hyperstrip.data.wording import counted, listed
+from hyperstrip.data.wording import counted, listed, printable
 
 CLASSES_SHOWN = 12
 
@@ -13,7 +13,7 @@ CLASSES_SHOWN = 12
 def describe(data: Data) -> list[str]:
     """Plain lines: rows, task, target, classes, the split, and what was left out and why."""
     lines = [_size(data), _task(data), *_classes(data), _split(data), *data.notes]
-    return ["".join(c if c.isprintable() else " " for c in line) for line in lines]
+    return list(map(printable, lines))
 
 
 def fingerprint(data: Data) -> str:

@@ -29,3 +29,8 @@ def listed(items: Sequence[str], most: int = 3, total: int | None = None) -> str
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def printable(text: str) -> str:
+    """One line that cannot steer a terminal."""
+    return "".join(c if c.isprintable() else " " for c in text)

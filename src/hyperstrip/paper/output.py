@@ -7,8 +7,7 @@ from hyperstrip.paper.tables import stored_tables
 from hyperstrip.report.page import Section
 from hyperstrip.study.folder import locked
 from hyperstrip.study.output import REPORT, new_console, publish, say
-from hyperstrip.study.result import Study, load
-from hyperstrip.study.store import Store
+from hyperstrip.study.result import Study, load_with_store
 
 
 def paper_sections(study: Study) -> list[Section]:
@@ -20,10 +19,10 @@ def paper_sections(study: Study) -> list[Section]:
 def conclude(folder: Path) -> None:
     """Write the report again, now that the studies on tables are in, and print the claims."""
     with locked(folder):
-        study, tables = load(folder), stored_tables(folder)
+        (study, store), tables = load_with_store(folder), stored_tables(folder)
         assert study.preset is not None
         own = sections.sections(study.preset, study.settings, study.findings, tables)
-        publish(study, Store(folder), lambda _: own)
+        publish(study, store, lambda _: own)
     say(
         new_console(),
         f"\n{sections.scope(study.preset, study.settings)}",

@@ -74,6 +74,5 @@ def _command(name: str, options: dict[str, Any]) -> str:
     words = ["hyperstrip", "reproduce", name]
     for key, value in options.items():
         if value is not None:
-            text = ",".join(map(str, value)) if isinstance(value, list) else str(value)
-            words += [f"--{key}", text]
+            words += [f"--{key}", str(value)]
     return shlex.join(words)

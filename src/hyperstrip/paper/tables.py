@@ -8,6 +8,7 @@ from hyperstrip.data.dataset import Data
 from hyperstrip.data.sources import load_data
 from hyperstrip.errors import InputError
 from hyperstrip.study.findings import Findings
+from hyperstrip.study.folder import TRIALS
 from hyperstrip.study.record import FILE
 from hyperstrip.study.result import load
 
@@ -45,6 +46,6 @@ def stored_tables(study_folder: Path) -> dict[str, Findings]:
     """The findings of each finished study under a reproduction's folder."""
     found = {}
     for record in sorted(study_folder.glob(f"{FOLDER}/*/{FILE}")):
-        if (record.parent / "trials.csv").exists():
+        if (record.parent / TRIALS).exists():
             found[record.parent.name] = load(record.parent).findings
     return found

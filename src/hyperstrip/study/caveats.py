@@ -5,9 +5,10 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from hyperstrip.activations import CONTROLS
+from hyperstrip.data.wording import counted
 from hyperstrip.study.selection import CELL
 from hyperstrip.study.statistics import FEWEST_SEEDS, TIE
-from hyperstrip.study.wording import cells, count, listed
+from hyperstrip.study.wording import cells, listed
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -45,7 +46,7 @@ def _diverged(findings: Findings) -> list[str]:
         return []
     each = failed["activation"].value_counts(sort=False)
     text = (
-        f"{len(failed):,} of {count(len(findings.trials), 'trial')} diverged "
+        f"{len(failed):,} of {counted(len(findings.trials), 'trial')} diverged "
         f"({', '.join(f'{name} {number}' for name, number in each.items())})"
     )
     if not (kept := findings.chosen["diverged"].sum()):

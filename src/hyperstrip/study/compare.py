@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from hyperstrip.activations import working_folder_importable
 from hyperstrip.data.options import as_columns
 from hyperstrip.study.command import IN_MEMORY
 from hyperstrip.study.contenders import gather
 from hyperstrip.study.options import check
-from hyperstrip.study.user_code import working_folder_importable
 
 if TYPE_CHECKING:
     from hyperstrip.study.output import Sections
@@ -94,7 +94,7 @@ def compare(
     reading: dict[str, Any] = {"target": target, "task": task, "drop": drop, "group": group}
     reading |= {"test": test, "encoding": encoding, "header_row": header_row}
     reading |= {"decimal": decimal, "image_size": image_size}
-    with working_folder_importable():
+    with working_folder_importable():  # a model may import its neighbours only when it is called
         contenders = gather(activations, baseline, control, model)
 
         from hyperstrip.data.sources import load_data

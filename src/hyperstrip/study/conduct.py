@@ -13,6 +13,7 @@ from hyperstrip.activations import BUILT_IN
 from hyperstrip.data import summary
 from hyperstrip.data.dataset import Data
 from hyperstrip.data.splits import split
+from hyperstrip.data.wording import counted
 from hyperstrip.errors import InputError
 from hyperstrip.study import defaults
 from hyperstrip.study.contenders import Contenders
@@ -117,12 +118,12 @@ def _outline(folder: Folder) -> list[str]:
     done = sum(key in folder.store.finished for key in keys)
     counts = {"activation": len(settings["activations"]), "width": len(settings["widths"])}
     counts |= {"rate": len(settings["lr"]), "seed": settings["seeds"]}
-    axes = " × ".join(_counted(n, noun) for noun, n in counts.items())
+    axes = " × ".join(counted(n, noun) for noun, n in counts.items())
     how = "in batches of {batch_size}, on {device} in {precision}".format(**settings)
     resuming = f" (resuming, {done:,} of them finished)" if done or folder.checkpoints else ""
     return [
-        f"Plan: {axes}, {_counted(settings['epochs'], 'epoch')} {how}",
-        f"Folder: {folder.path}, for {_counted(len(keys), 'trial')}{resuming}",
+        f"Plan: {axes}, {counted(settings['epochs'], 'epoch')} {how}",
+        f"Folder: {folder.path}, for {counted(len(keys), 'trial')}{resuming}",
     ]
 
 
@@ -138,7 +139,3 @@ def _conclude(folder: Folder, console: Console, preset: Preset | None) -> Study:
     wider = "" if study is whole else f" (of all {len(whole.trials):,} trials in the folder)"
     say(console, f"\nReport: {folder.path / REPORT}{wider}")
     return study
-
-
-def _counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from hyperstrip.activations import BUILT_IN, CONES, Activation, import_named, resolve
+from hyperstrip.activations import BUILT_IN, CONES, Activation, import_named, name_of, resolve
 from hyperstrip.errors import InputError
 from hyperstrip.study.options import Settings, listed
 from hyperstrip.study.user_code import blame
@@ -95,5 +95,4 @@ def _model(model: Any) -> tuple[Callable[..., Any] | None, str | None]:
             f"The model is a {type(model).__name__}. "
             "Give a function factory(activation, width) that builds a new network."
         )
-    named = getattr(model, "func", model)
-    return model, getattr(named, "__name__", type(named).__name__).strip("<>")
+    return model, name_of(model)

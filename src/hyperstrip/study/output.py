@@ -9,7 +9,7 @@ from rich.console import Console
 from hyperstrip.study.files import write_text
 from hyperstrip.study.folder import TRIALS, locked
 from hyperstrip.study.record import Record
-from hyperstrip.study.result import Study, load
+from hyperstrip.study.result import Study, load_with_store
 from hyperstrip.study.store import Store
 from hyperstrip.study.tables import frames, write_csv, write_curves
 
@@ -40,9 +40,9 @@ def rebuild(folder: Path, sections: Sections | None = None) -> None:
     """Make the tables and the report again, and print the verdict."""
     Record.read(folder)  # so that no lock is put where there is no study
     with locked(folder):
-        study, console = load(folder), new_console()
+        (study, store), console = load_with_store(folder), new_console()
         show_verdict(study, console)
-        publish(study, Store(folder), sections)
+        publish(study, store, sections)
     say(console, f"\nReport: {folder / REPORT}")
 
 

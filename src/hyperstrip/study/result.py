@@ -56,7 +56,10 @@ class Study:
 
 def load(folder: str | os.PathLike[str]) -> Study:
     """Read a finished study back from its folder."""
-    path = Path(folder).expanduser()
+    return load_with_store(Path(folder).expanduser())[0]
+
+
+def load_with_store(path: Path) -> tuple[Study, Store]:
     record, store = Record.read(path), Store(path)
     keys = grid(record.settings)
     if missing := sum(key not in store.finished for key in keys):
@@ -64,4 +67,4 @@ def load(folder: str | os.PathLike[str]) -> Study:
             f"The study in {path} lacks {missing:,} of its {len(keys):,} trials. "
             "Run the command that started it again to finish it."
         )
-    return Study(path, record, store.finished)
+    return Study(path, record, store.finished), store

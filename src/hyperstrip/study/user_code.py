@@ -2,7 +2,6 @@
 
 import os
 import site
-import sys
 import sysconfig
 import traceback
 from collections.abc import Iterator
@@ -36,20 +35,6 @@ def is_own_module(module: ModuleType | None) -> bool:
     namespace = vars(module)
     place = namespace.get("__file__") or next(iter(namespace.get("__path__", ())), None)
     return module.__name__ == "__main__" or (os.path.isabs(place or "") and is_own_file(place))
-
-
-@contextmanager
-def working_folder_importable() -> Iterator[None]:
-    """A model may import its neighbours only when it is called."""
-    folder = os.getcwd()
-    missing = folder not in sys.path
-    if missing:
-        sys.path.append(folder)
-    try:
-        yield
-    finally:
-        if missing:
-            sys.path.remove(folder)
 
 
 @contextmanager

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from hyperstrip.activations import CONTROLS
+from hyperstrip.data.wording import counted
 from hyperstrip.study.statistics import FEWEST_SEEDS
 
 if TYPE_CHECKING:
@@ -20,10 +21,6 @@ NO_WIDTH = 0
 def listed(items: Iterable[object], last: str = "and") -> str:
     *most, final = map(str, items)
     return f"{', '.join(most)} {last} {final}" if most else final
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def at(widths: Iterable[int]) -> str:
@@ -46,7 +43,7 @@ def headline(findings: Findings) -> str:
     if verdicts.empty:
         return f"No verdict: there is nothing to compare with {baseline}."
     if (seeds := verdicts["seeds"].max()) < FEWEST_SEEDS:
-        return f"No verdict from {count(seeds, 'paired seed')}: it takes at least {FEWEST_SEEDS}."
+        return f"No verdict from {counted(seeds, 'paired seed')}: it takes at least {FEWEST_SEEDS}."
     candidates = verdicts[~verdicts["activation"].isin(CONTROLS)]
     if candidates.empty:
         candidates = verdicts

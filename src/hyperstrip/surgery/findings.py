@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from hyperstrip.activations import CONES
+from hyperstrip.data.wording import listed
 from hyperstrip.surgery.kinds import GATES
 
 Row = Mapping[str, Any]
@@ -71,7 +72,6 @@ def findings(rows: Sequence[Row]) -> list[str]:
     messages = []
     for at_fault, figure, message in _CHECKS:
         places = [f"{row['name']} ({figure.format(**row)})" for row in rows if at_fault(row)]
-        more = f" and {len(places) - 3} more" if len(places) > 3 else ""
         if places:
-            messages.append(message.format(", ".join(places[:3]) + more))
+            messages.append(message.format(listed(places)))
     return messages

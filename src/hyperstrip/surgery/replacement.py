@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from hyperstrip.activations import Activation
-from hyperstrip.errors import InputError
+from hyperstrip.errors import InputError, first_line
 from hyperstrip.layers import Cone, ParameterizedCone
 from hyperstrip.surgery.sites import Site
 
@@ -71,7 +71,7 @@ def _try_out(layer: nn.Module, site: Site, like: Tensor) -> None:
                 found = tuple(copy.deepcopy(layer).eval()(like.new_zeros(shape)).shape)
             problem = None if found == shape else f"it returns {found}"
         except Exception as error:
-            problem = f"{type(error).__name__}: {error}".splitlines()[0].rstrip(".")
+            problem = first_line(error)
         if problem:
             raise InputError(
                 f"The new activation does not fit {site.name!r}, whose input is {shape}: "

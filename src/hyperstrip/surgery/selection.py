@@ -9,6 +9,7 @@ from typing import Any
 
 from torch import nn
 
+from hyperstrip.data.wording import listed
 from hyperstrip.errors import InputError
 from hyperstrip.surgery.kinds import KINDS, RELU_LIKE, kind_named
 from hyperstrip.surgery.sites import Site
@@ -102,11 +103,10 @@ def _nothing_chosen(sites: Sequence[Site]) -> str:
 
 def _cannot_replace(fixed: Sequence[Site], excluded: Sequence[Rule]) -> str:
     places = list(dict.fromkeys(f"{site.kind} in {site.fixed_at}" for site in fixed))
-    more = f" and {len(places) - 3} more" if len(places) > 3 else ""
     patterns = [rule for rule in excluded if isinstance(rule, str)]
     patterns += dict.fromkeys(_pattern(site, several=len(fixed) > 3) for site in fixed)
     return (
-        f"Cannot replace a call that is written into the code: {', '.join(places[:3])}{more}. "
+        f"Cannot replace a call that is written into the code: {listed(places)}. "
         f"The model is unchanged. Make the call a module, or keep it with exclude={patterns}."
     )
 

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.modules.lazy import LazyModuleMixin
 
-from hyperstrip.errors import InputError
+from hyperstrip.errors import InputError, first_line
 from hyperstrip.surgery.inputs import Arguments
 
 
@@ -40,7 +40,7 @@ def run(model: nn.Module, arguments: Arguments, device: torch.device | None = No
     except InputError:
         raise
     except Exception as error:
-        cause = f"{type(error).__name__}: {error}".splitlines()[0].rstrip(".")
+        cause = first_line(error)
         raise InputError(
             f"The model does not run on the example input ({arguments}): {cause}. Pass what the "
             "model is called with: a tensor, a tuple of arguments or a dict of keyword arguments."

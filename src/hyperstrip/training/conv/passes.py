@@ -13,6 +13,9 @@ from hyperstrip.training.conv.pool import pool
 from hyperstrip.training.conv.winograd import PATCH, TILE
 from hyperstrip.training.matmul import matmul
 
+# As plain integers these would be literal types, and each would compile `matmul` anew.
+_ONE, _DEPTH, _BREADTH = np.intp(1), np.intp(FIRST), np.intp(SECOND)
+
 
 def _over_tiles(transform: Any, channels: int, to_image: bool) -> Any:
     """`transform` between each tile of an image and its place in a (64, tiles × channels) array."""
@@ -58,19 +61,10 @@ def forward(
     stop: int,
 ) -> None:
     first, first_bias, second, second_bias = weights
-    plane, patches, products, spare = (
-        scratch.plane,
-        scratch.patches,
-        scratch.products,
-        scratch.spare,
-    )
+    plane, spare = scratch.plane, scratch.spare
+    patches, products = scratch.patches, scratch.products
     tiles, size = geometry.tiles, geometry.pooled2
-    pitch, one, depth, breadth = (
-        TILE * tiles[1] * SECOND,
-        np.intp(1),
-        np.intp(FIRST),
-        np.intp(SECOND),
-    )
+    pitch = TILE * tiles[1] * SECOND
     for head in range(start, stop, geometry.chunk):
         count = min(geometry.chunk, stop - head)
         for slot in range(count):
@@ -78,14 +72,14 @@ def forward(
             feature_map, winners = saved.maps[i], saved.winners1[i]
             first_forward(images[i], first, first_bias, geometry, scratch, feature_map, winners)
             _map_to_patches(feature_map, geometry.map_pitch, patches, slot, tiles, spare)
-        shape = (count * tiles[0] * tiles[1], depth, breadth)
+        shape = (count * tiles[0] * tiles[1], _DEPTH, _BREADTH)
         for k in range(PATCH**2):
             filters = second[k * FIRST * SECOND :]
-            matmul(products[k], patches[k], (depth, one), filters, shape, np.bool_(False))
+            matmul(products[k], patches[k], (_DEPTH, _ONE), filters, shape, np.bool_(False))
         for slot in range(count):
             _products_to_plane(plane, pitch, products, slot, tiles, spare)
             out, winners = features[head + slot], saved.winners2[head + slot]
-            pool(plane, pitch, second_bias, size, out, size[1] * SECOND, winners, (pitch, breadth))
+            pool(plane, pitch, second_bias, size, out, size[1] * SECOND, winners, (pitch, _BREADTH))
 
 
 @kernel
@@ -100,19 +94,10 @@ def backward(
     stop: int,
 ) -> None:
     """Leave the gradients in `scratch`. `by_pooled` is the gradient before the last ReLU."""
-    plane, patches, products, spare = (
-        scratch.plane,
-        scratch.patches,
-        scratch.products,
-        scratch.spare,
-    )
+    plane, spare = scratch.plane, scratch.spare
+    patches, products = scratch.patches, scratch.products
     tiles, map_pitch = geometry.tiles, geometry.map_pitch
-    pitch, one, depth, breadth = (
-        TILE * tiles[1] * SECOND,
-        np.intp(1),
-        np.intp(FIRST),
-        np.intp(SECOND),
-    )
+    pitch = TILE * tiles[1] * SECOND
     _clear(scratch.by_first[0], scratch.by_first.size)
     _clear(scratch.by_first_bias, scratch.by_first_bias.size)
     for head in range(start, stop, geometry.chunk):
@@ -127,9 +112,11 @@ def backward(
         used = count * tiles[0] * tiles[1]
         for k in range(PATCH**2):
             patch, product, sums = patches[k], products[k], scratch.by_second[k]
-            matmul(sums, patch, (one, depth), product, (depth, used, breadth), head > start)
+            matmul(sums, patch, (_ONE, _DEPTH), product, (_DEPTH, used, _BREADTH), head > start)
             filters = second_transposed[k * FIRST * SECOND :]
-            matmul(patch, product, (breadth, one), filters, (used, breadth, depth), np.bool_(False))
+            matmul(
+                patch, product, (_BREADTH, _ONE), filters, (used, _BREADTH, _DEPTH), np.bool_(False)
+            )
         for slot in range(count):
             i = head + slot
             _clear(plane, saved.maps.shape[1])
