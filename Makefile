@@ -1,15 +1,20 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test
+.PHONY: demo lint check test
 
 demo: .venv/.product
 	$(BIN)/hyperstrip compare
 
-test: .venv/.dev
+lint: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+check: lint
+	$(BIN)/pytest --quiet -m "not slow and not gpu"
+
+test: lint
 	$(BIN)/pytest
 
 $(BIN)/python:

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 import hyperstrip as hs
-from hyperstrip.study.findings import analyse
+from hyperstrip.analysis.findings import analyse
 
 ROWS = 300
 

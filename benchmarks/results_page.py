@@ -14,10 +14,11 @@ from pathlib import Path
 import pandas as pd
 
 import hyperstrip as hs
+from hyperstrip.analysis.design import Design
+from hyperstrip.analysis.findings import analyse
 from hyperstrip.paper import claims, sections, slopes
-from hyperstrip.paper.tables import stored_tables
-from hyperstrip.report import tables
-from hyperstrip.study.findings import Design, analyse
+from hyperstrip.paper.table_studies import stored_tables
+from hyperstrip.report import tabular
 
 PAGE = Path(__file__).parents[1] / "docs" / "results.md"
 STORED = PAGE.with_suffix("")
@@ -65,23 +66,23 @@ def blocks(findings, on_tables):
         f"{letter} = {learned[name].mean():.2f} ± {learned[name].std():.2f}"
         for letter, name in zip("αβγ", learned, strict=True)
     )
-    scores = tables.score_table(findings), tables.score_caption(findings)
+    scores = tabular.score_table(findings), tabular.score_caption(findings)
     return {
         "claims": "".join(f"- {line}\n" for line in sections.summaries(tested)),
         "accuracy": "\n".join(
-            tables.as_markdown(*table)
+            tabular.as_markdown(*table)
             for table in (
                 scores,
-                (tables.verdict_table(findings), "Difference from relu, in points"),
+                (tabular.verdict_table(findings), "Difference from relu, in points"),
                 (shown, "Mean test accuracy (%) along the way"),
             )
         ),
         **{
-            f"claim {n}": tables.as_markdown(sections.check_table(claim), claim.method)
+            f"claim {n}": tabular.as_markdown(sections.check_table(claim), claim.method)
             for n, claim in enumerate(tested, 1)
         },
-        "slopes": tables.as_markdown(slopes.slope_table(findings), slopes.slope_answer(findings)),
-        "widths": tables.as_markdown(sections.width_table(on_tables), "Units needed"),
+        "slopes": tabular.as_markdown(slopes.slope_table(findings), slopes.slope_answer(findings)),
+        "widths": tabular.as_markdown(sections.width_table(on_tables), "Units needed"),
         "shape": f"At the end {shape} (mean ± standard deviation over seeds).\n",
     }
 

@@ -93,11 +93,12 @@ def test_help_and_mistakes_do_not_wait_for_torch(line, tmp_path):
 
 
 @pytest.mark.parametrize(("stop", "status"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
+@pytest.mark.slow
 def test_the_same_command_goes_on_after_a_signal(cli, stop, status):
     line = f"compare {SMALL} --epochs 20 --out"
     # Checkpoints after every epoch, and then lingers, so that the signal comes mid-stack.
     script = (
-        "import signal, time; from hyperstrip.study import local, trainer;"
+        "import signal, time; from hyperstrip.study.execution import local, trainer;"
         "signal.signal(signal.SIGINT, signal.default_int_handler);"
         "local.CHECKPOINT_SECONDS = trainer.CALL_SECONDS = 0;"
         "local.Progress.advance = lambda *_: time.sleep(0.3);"

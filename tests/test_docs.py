@@ -1,5 +1,6 @@
 """The manual's code runs, its commands parse, and its links and results are current."""
 
+import json
 import re
 import runpy
 import shlex
@@ -21,14 +22,15 @@ def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.M)
 
 
-def pages_with(language):
-    pages = [page for page in PAGES if blocks(page, language)]
-    return pytest.mark.parametrize("page", pages, ids=lambda page: page.name)
+RELEASED = json.loads((ROOT / "tests" / "stored" / "manual-1.json").read_text("utf-8"))
+PROGRAMS = {code: f"released {name}" for name, code in RELEASED["programs"].items()}
+PROGRAMS |= {"\n".join(found): page.name for page in PAGES if (found := blocks(page, "python"))}
 
 
-@pages_with("python")
-def test_the_code_on_a_page_runs(page, tmp_path):
-    (tmp_path / "page.py").write_text("\n".join(blocks(page, "python")), "utf-8")
+@pytest.mark.slow
+@pytest.mark.parametrize("code", PROGRAMS, ids=PROGRAMS.get)
+def test_the_code_of_this_manual_and_of_the_released_one_runs(code, tmp_path):
+    (tmp_path / "page.py").write_text(code, "utf-8")
     run = subprocess.run([sys.executable, "page.py"], cwd=tmp_path, capture_output=True, text=True)
     assert run.returncode == 0, run.stderr
 
@@ -38,7 +40,7 @@ def test_every_command_parses():
     text = "".join(block for page in PAGES for block in blocks(page, "sh")).replace("\\\n", " ")
     lines = re.findall(r"^hyperstrip (.*)", text, re.M)
     assert len(lines) > 10
-    for line in lines:
+    for line in {*lines, *RELEASED["commands"]}:
         name, *arguments = shlex.split(line, comments=True)
         commands[name].make_context(name, arguments)
 

@@ -10,6 +10,8 @@ import torch
 
 import hyperstrip as hs
 
+pytestmark = pytest.mark.slow
+
 
 def python(*arguments, **environment):
     environment = {**os.environ, **environment}

@@ -30,6 +30,7 @@ def test_every_public_name_loads_and_others_do_not():
         _ = hs.Cones
 
 
+@pytest.mark.slow
 def test_the_wheel_runs_a_study_outside_the_checkout(tmp_path):
     python("-m", "build", "--wheel", "--no-isolation", "--outdir", tmp_path, ROOT)
     (wheel,) = tmp_path.glob("*.whl")

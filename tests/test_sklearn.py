@@ -88,6 +88,7 @@ def test_the_global_generators_and_the_data_are_untouched():
     assert states() == before
 
 
+@pytest.mark.slow
 def test_a_pipeline_in_a_parallel_search():
     pipeline = make_pipeline(StandardScaler(), StripClassifier(random_state=0))
     grid = {"stripclassifier__n_strips": [1, 8]}

@@ -1,13 +1,16 @@
 """What users stored with a release must go on opening. Add files to stored/; never rewrite one."""
 
 import pickle
+import shutil
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 import torch
 
 import hyperstrip as hs
+from hyperstrip.cli import main
 
 STORED = Path(__file__).with_name("stored")
 
@@ -30,3 +33,26 @@ def test_an_estimator_in_format_1():
 def test_pickled_layers():
     layers = torch.load(STORED / "layers-1.pt", weights_only=False)
     assert layers(torch.tensor([[1.5, 3.0]]))[0].tolist() == pytest.approx([2.9375, -9.25])
+
+
+def test_the_report_of_a_study_in_format_1_can_be_rebuilt(tmp_path):
+    folder = shutil.copytree(STORED / "study-1", tmp_path / "study")
+    with pytest.raises(SystemExit, match="0"):
+        main(["report", str(folder)])
+    assert hs.load(folder).findings.headline in (folder / "report.html").read_text("utf-8")
+    for name in ("study.json", "trials.csv"):
+        assert (folder / name).read_bytes() == (STORED / "study-1" / name).read_bytes()
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+def test_estimators_in_format_1_predict_as_they_did():
+    saved = pickle.loads((STORED / "estimators-1.pickle").read_bytes())
+    for name, model in saved["models"].items():
+        found = getattr(model, "predict_proba", model.predict)(pd.DataFrame(saved["rows"]))
+        np.testing.assert_allclose(found, saved["outputs"][name], rtol=1e-9)
+
+
+def test_pickled_converted_models_compute_what_they_did():
+    saved = torch.load(STORED / "converted-1.pt", weights_only=False)
+    found = {name: model(saved["x"]) for name, model in saved["models"].items()}
+    torch.testing.assert_close(found, saved["outputs"])

@@ -16,7 +16,10 @@ from torch.utils.checkpoint import checkpoint
 
 import hyperstrip as hs
 
-pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning", "ignore::DeprecationWarning")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.filterwarnings("ignore::FutureWarning", "ignore::DeprecationWarning"),
+]
 
 
 class Model(nn.Module):

@@ -6,21 +6,21 @@ Names load on first use, so importing the package loads no framework.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from hyperstrip.version import __version__ as __version__
+
 if TYPE_CHECKING:
     from hyperstrip import functional as functional
     from hyperstrip import geometry as geometry
     from hyperstrip import jax as jax
     from hyperstrip import keras as keras
     from hyperstrip import sklearn as sklearn
+    from hyperstrip.analysis.verdict import verdict
     from hyperstrip.errors import InputError
     from hyperstrip.layers import Cone, ParabolicCone, ParameterizedCone
     from hyperstrip.study.compare import compare
     from hyperstrip.study.result import Study, load
-    from hyperstrip.study.verdict import verdict
     from hyperstrip.surgery.convert import convert
     from hyperstrip.surgery.diagnose import diagnose
-
-__version__ = "0.1.0"
 
 __all__ = [
     "Cone",
@@ -43,7 +43,7 @@ _HOMES = {
     "Study": "study.result",
     "compare": "study.compare",
     "load": "study.result",
-    "verdict": "study.verdict",
+    "verdict": "analysis.verdict",
     "convert": "surgery.convert",
     "diagnose": "surgery.diagnose",
 }

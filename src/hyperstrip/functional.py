@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.fx import Proxy
 
 from hyperstrip.errors import InputError
-from hyperstrip.kernels.cones import dispatch, plain
+from hyperstrip.kernels.cones import dispatch, traceable
 
 __all__ = ["cone", "parabolic_cone", "parameterized_cone"]
 
@@ -22,7 +22,7 @@ _NUMBERS: Any = (float, int, np.floating, np.integer)
 def cone(z: Tensor, inplace: bool = False) -> Tensor:
     """1 − |z − 1|, exact near zero and with slope +1 at the apex. `inplace` overwrites `z`."""
     if torch.jit.is_scripting():
-        return plain.cone(z, inplace)
+        return traceable.cone(z, inplace)
     else:
         return _cone(z, inplace)
 
@@ -30,7 +30,7 @@ def cone(z: Tensor, inplace: bool = False) -> Tensor:
 def parabolic_cone(z: Tensor) -> Tensor:
     """z (2 − z)."""
     if torch.jit.is_scripting():
-        return plain.parabolic_cone(z)
+        return traceable.parabolic_cone(z)
     else:
         return _parabolic_cone(z)
 
@@ -44,8 +44,8 @@ def parameterized_cone(
     of more axes that broadcasts to `z`.
     """
     if torch.jit.is_scripting():
-        a, b = plain.as_parameter(alpha, z), plain.as_parameter(beta, z)
-        return plain.parameterized_cone(z, a, b, plain.as_parameter(gamma, z), dim)
+        a, b = traceable.as_parameter(alpha, z), traceable.as_parameter(beta, z)
+        return traceable.parameterized_cone(z, a, b, traceable.as_parameter(gamma, z), dim)
     else:
         return _parameterized_cone(z, alpha, beta, gamma, dim)
 
@@ -93,7 +93,7 @@ def _parameter(value: Any, z: Tensor, dim: int) -> Tensor:
         raise InputError(
             f"A cone's parameter is a {type(value).__name__}. Give a number or a tensor."
         )
-    parameter = plain.as_parameter(value, z)
+    parameter = traceable.as_parameter(value, z)
     if not torch.jit.is_tracing():  # there sizes are tensors, and comparing them draws warnings
         _check_fit(parameter.shape, z.shape, dim)
     return parameter

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from hyperstrip import formulas
-from hyperstrip.cone_settings import STORED_AS, check_settings
+from hyperstrip.formulas import STORED_AS, check_layer_settings
 
 try:
     import keras
@@ -117,7 +117,7 @@ class ParameterizedCone(_Elementwise):
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        frozen = check_settings(num_parameters, alpha, beta, gamma, freeze)
+        frozen = check_layer_settings(num_parameters, alpha, beta, gamma, freeze)
         self.num_parameters, self.axis, self.freeze = int(num_parameters), axis, sorted(frozen)
         self.start = {"alpha": float(alpha), "beta": float(beta), "gamma": float(gamma)}
         if num_parameters > 1:

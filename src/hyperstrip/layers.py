@@ -8,8 +8,8 @@ import torch
 from torch import Tensor, nn
 
 from hyperstrip import functional
-from hyperstrip.cone_settings import STORED_AS, check_settings
-from hyperstrip.kernels.cones import dispatch, plain
+from hyperstrip.formulas import STORED_AS, check_layer_settings
+from hyperstrip.kernels.cones import dispatch, traceable
 
 
 class Cone(nn.Module):
@@ -68,7 +68,7 @@ class ParameterizedCone(nn.Module):
         dtype: torch.dtype | None = None,
     ) -> None:
         super().__init__()
-        frozen = check_settings(num_parameters, alpha, beta, gamma, freeze)
+        frozen = check_layer_settings(num_parameters, alpha, beta, gamma, freeze)
         self.num_parameters, self.dim, self.inplace = int(num_parameters), dim, inplace
         self.start = (math.log(alpha), float(beta), float(gamma))
         self.log_alpha, self.beta, self.gamma = (
@@ -86,7 +86,7 @@ class ParameterizedCone(nn.Module):
     @property
     def alpha(self) -> Tensor:
         if torch.jit.is_scripting():
-            return plain.alpha_from_log(self.log_alpha)
+            return traceable.alpha_from_log(self.log_alpha)
         else:
             return dispatch.alpha_from_log(self.log_alpha)
 

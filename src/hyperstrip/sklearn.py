@@ -8,17 +8,20 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
 
-from hyperstrip.activations import CONES
+from hyperstrip.activations import BUILT_IN
 from hyperstrip.errors import InputError
-from hyperstrip.strips import text
-from hyperstrip.strips.rules import Rules
-from hyperstrip.strips.sample import prepare
+from hyperstrip.estimators import description
+from hyperstrip.estimators.rules import Rules
+from hyperstrip.estimators.sample import prepare
+from hyperstrip.text import listed
 
 __all__ = ["StripClassifier", "StripRegressor"]
 
 PICKLE_FORMAT = 1
 MOST = 1024
 """The limit on strips and on restarts."""
+# Rules are written in the form 1 − |z − 1|^α, so a curve with no such exponent has none.
+_ACTIVATIONS = (*(name for name, record in BUILT_IN.items() if record.exponent), "relu")
 _FLOATS = [np.float64, np.float32]
 
 
@@ -50,11 +53,13 @@ class _StripModel(BaseEstimator):
         """Print the model as rules in the columns' own names and units, with nothing left out."""
         check_is_fitted(self, "rules_")
         columns = getattr(self, "feature_names_in_", [f"x{j}" for j in range(self.n_features_in_)])
-        print(text.describe(self.rules_, columns, getattr(self, "classes_", None)), file=file)
+        print(
+            description.describe(self.rules_, columns, getattr(self, "classes_", None)), file=file
+        )
 
     def _fit(self, X: np.ndarray, y: np.ndarray, weights: np.ndarray, classes: int) -> Self:
         width = self._checked_width()
-        from hyperstrip.strips.fitting import fit_rules
+        from hyperstrip.estimators.fitting import fit_rules
 
         sample, rng = prepare(X, y, weights, classes), _generator(self.random_state)
         self.rules_ = fit_rules(
@@ -64,9 +69,9 @@ class _StripModel(BaseEstimator):
 
     def _checked_width(self) -> int | None:
         """Check every setting. The width is None for "auto"."""
-        if self.activation not in (*CONES, "relu"):
+        if self.activation not in _ACTIVATIONS:
             raise InputError(
-                f"activation is {self.activation!r}. Choose {', '.join(CONES)} or relu."
+                f"activation is {self.activation!r}. Choose {listed(_ACTIVATIONS, 'or')}."
             )
         _check_count("n_restarts", self.n_restarts, MOST)
         if self.max_terms is not None:

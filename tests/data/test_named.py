@@ -10,8 +10,9 @@ import numpy as np
 import pytest
 from sklearn.datasets import load_digits
 
-from hyperstrip.data import cifar, named
-from hyperstrip.data.downloads import Download, fetch
+from hyperstrip.data import named
+from hyperstrip.data.images import cifar
+from hyperstrip.data.images.downloads import Download, fetch
 from hyperstrip.data.sources import load_data, load_named
 from hyperstrip.data.summary import fingerprint
 from hyperstrip.errors import InputError
@@ -126,6 +127,7 @@ def test_offline_the_message_says_which_file_goes_where(server, archive, tmp_pat
     assert fetch(download) == place
 
 
+@pytest.mark.slow
 def test_real_cifar_is_the_same_in_both_layouts_and_held_once(real_images):
     tracemalloc.start()
     data = load_named("cifar10", real_images)

@@ -42,8 +42,8 @@ def test_parts_cover_all_rows_and_share_no_copy_or_group(seed, rows, classes, gr
 
 def test_missing_cells_and_signed_zeros_do_not_hide_copies():
     data = table([0, 1, 0, 1], [[np.nan, 0.0], [-np.nan, -0.0], [1, -1], [-1, 1]])
-    assert data.units[0] == data.units[1]
-    assert len(set(data.units)) == 3
+    assert data.blocks[0] == data.blocks[1]
+    assert len(set(data.blocks)) == 3
 
 
 def test_rare_classes_are_trained_on_and_still_fill_the_other_parts():

@@ -4,10 +4,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from hyperstrip.analysis.design import Design
+from hyperstrip.analysis.findings import analyse
 from hyperstrip.paper import claims, slopes
 from hyperstrip.paper.protocols import PROTOCOLS
 from hyperstrip.paper.sections import scope
-from hyperstrip.study.findings import Design, analyse
 
 RELU = {"final": (0.60, 0.70), "pace": 0.3, "slope": 0.4, "small": 0.6, "norm": 5.0}
 

@@ -6,7 +6,9 @@ import pytest
 import hyperstrip as hs
 from hyperstrip.cli import main
 from hyperstrip.data.dataset import Data
-from hyperstrip.paper import tables
+from hyperstrip.paper import table_studies
+
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture
@@ -15,7 +17,7 @@ def command(tmp_path, monkeypatch, capsys):
     x, y = rng.integers(0, 256, (96, 8, 8, 3), np.uint8), np.arange(96) % 2
     images = Data(x, y, ("a", "b"), "images", test=np.arange(64, 96))
     monkeypatch.setattr("hyperstrip.data.sources.load_named", lambda *_: images)
-    monkeypatch.setattr(tables, "_BUNDLED", ("iris",))
+    monkeypatch.setattr(table_studies, "_BUNDLED", ("iris",))
     monkeypatch.chdir(tmp_path)
 
     def run(line):

@@ -4,7 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from hyperstrip.study.findings import Design, analyse
+from hyperstrip.analysis.design import Design
+from hyperstrip.analysis.findings import analyse
+from hyperstrip.report.page import Header
 from hyperstrip.training.spec import MEASURES
 
 
@@ -36,11 +38,12 @@ def make_study():
         design = Design(metric, baseline=names[0], chance=0.5)
         return SimpleNamespace(
             findings=analyse(trials.assign(status=status, parameters=1234), curves, design),
-            name=text,
-            description=[f"150 rows of {text}"],
-            settings={"widths": [4, 8, 16], "target": text},
-            versions={"torch": "2.14.1"},
-            command=f"hyperstrip compare {text}",
+            header=Header(
+                text,
+                [f"150 rows of {text}"],
+                {"widths": [4, 8, 16], "target": text, "torch": "2.14.1"},
+                f"hyperstrip compare {text}",
+            ),
         )
 
     return make

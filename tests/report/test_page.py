@@ -5,8 +5,11 @@ import pandas as pd
 import pytest
 
 from hyperstrip.activations import BUILT_IN
-from hyperstrip.report import plots, tables
-from hyperstrip.report.page import Section, render
+from hyperstrip.report import plots, tabular
+from hyperstrip.report.page import Section
+from hyperstrip.report.page import render as render_page
+
+pytestmark = pytest.mark.slow
 
 OFFLINE = [
     "--disable-gpu",
@@ -16,6 +19,10 @@ OFFLINE = [
     "--disable-component-update",
     "--disable-sync",
 ]
+
+
+def render(study, *sections):
+    return render_page(study.findings, study.header, *sections)
 
 
 @pytest.fixture(scope="module")
@@ -63,7 +70,7 @@ def test_the_verdict_comes_first_and_the_evidence_follows(visit, study):
     ]
     assert page.locator("#verdict li").all_inner_texts() == str(study.findings).splitlines()[1:]
     assert page.locator(".seed").count() == 2 * len(study.findings.chosen)
-    assert page.locator("#command").inner_text() == study.command
+    assert page.locator("#command").inner_text() == study.header.command
     assert "2.14.1" in page.locator("dl").inner_text()
     assert page.locator("script").count() == 0
 
@@ -73,8 +80,8 @@ def test_tables_can_be_copied(visit, study):
     for name in ("Markdown", "LaTeX"):
         page.get_by_text(f"Tables as {name}").click()
     assert page.locator(".export").all_inner_texts() == [
-        tables.markdown(study),
-        tables.latex(study),
+        tabular.markdown(study.findings),
+        tabular.latex(study.findings),
     ]
 
 

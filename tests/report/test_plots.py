@@ -5,9 +5,9 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from hyperstrip.activations import BUILT_IN
+from hyperstrip.analysis.findings import analyse
 from hyperstrip.report import axis, plots
 from hyperstrip.report.charts import styles
-from hyperstrip.study.findings import analyse
 
 ONE_TRIAL = "activation == 'cone' and width == 4 and seed == 0"
 

@@ -37,7 +37,7 @@ class Watch:
 
 @pytest.fixture
 def watch(monkeypatch):
-    from hyperstrip.study import trainer
+    from hyperstrip.study.execution import trainer
 
     seen, open_stack = Watch(), trainer.engine.open_stack
 

@@ -12,8 +12,10 @@ from distributed import Client, LocalCluster, get_task_stream
 from pandas.testing import assert_frame_equal
 
 import hyperstrip as hs
-from hyperstrip.study import cluster, local
-from hyperstrip.study.folder import Folder
+from hyperstrip.study.execution import cluster, local
+from hyperstrip.study.storage.folder import Folder
+
+pytestmark = pytest.mark.slow
 
 NET = """
 from torch import nn
@@ -82,7 +84,7 @@ def test_workers_share_the_stacks_and_match_a_local_run(dask, run, saved, monkey
     client, _ = dask
     with get_task_stream(client) as tasks:
         study = run(cluster=client.scheduler.address, seeds=4)
-    assert len({task["worker"] for task in tasks.data if task["key"].startswith("train")}) == 2
+    assert len({task["worker"] for task in tasks.data if task["key"].startswith("_train")}) == 2
     assert not watch.stacks
     assert sorted(snapshot.epoch for snapshot in saved) == [1, 1, 2, 2, 3, 3]
     assert_frame_equal(

@@ -12,8 +12,7 @@ from torch import nn
 
 import hyperstrip as hs
 from hyperstrip.report.page import Section
-from hyperstrip.study.compare import Preset
-from hyperstrip.study.output import rebuild
+from hyperstrip.study.output import Preset, rebuild
 
 KEY = ["activation", "width", "lr", "seed"]
 NET = """

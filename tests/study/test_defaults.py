@@ -8,13 +8,13 @@ from hypothesis import strategies as st
 from hyperstrip.data.dataset import Data, Split
 from hyperstrip.errors import InputError
 from hyperstrip.study.defaults import complete, design
-
-ASKED = {"activations": ["relu"], "validation": True, "dropout": 0.0}
+from hyperstrip.study.settings import Settings
 
 
 def settings(rows, shape=(4, 3), test=None, **asked):
     data = Data(np.zeros(shape, np.float32), np.arange(4) % 2, ("a", "b"), test=test)
-    return complete(ASKED | asked, data, Split(np.empty(rows), np.empty(1), np.empty(1)))
+    first = Split(np.empty(rows), np.empty(1), np.empty(1))
+    return complete(Settings(activations=["relu"], **asked), data, first).as_dict()
 
 
 @given(st.integers(100, 200_000))

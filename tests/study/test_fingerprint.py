@@ -8,7 +8,7 @@ import torch
 from torch import nn
 
 from hyperstrip.activations import import_named, working_folder_importable
-from hyperstrip.study.fingerprint import Fingerprint
+from hyperstrip.study.execution.fingerprint import Fingerprint
 
 CELLS = {
     "constant": "def f(z): return z * {}",
@@ -98,9 +98,11 @@ def test_library_functions_differ():
     assert len({Fingerprint(source).digest for source in sources}) == len(sources)
 
 
+@pytest.mark.slow
 def test_another_process_agrees(write_module):
     cells = [cell.format(2).replace("f(", f"f{n}(") for n, cell in enumerate(CELLS.values())]
     write_module("net", "\n".join([IMPORTS, *cells, "import net\ndef whole(): return net"]))
-    script = "import net, hyperstrip.study.fingerprint as f; print(f.Fingerprint(net.whole).digest)"
+    script = "import net, hyperstrip.study.execution.fingerprint as f;"
+    script += "print(f.Fingerprint(net.whole).digest)"
     printed = subprocess.check_output([sys.executable, "-c", script], text=True)
     assert printed.strip() == in_files("net:whole")

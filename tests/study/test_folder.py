@@ -11,9 +11,9 @@ from pandas.testing import assert_frame_equal
 from torch import nn
 
 import hyperstrip as hs
-from hyperstrip.study import local, trainer
-from hyperstrip.study.folder import locked
+from hyperstrip.study.execution import local, trainer
 from hyperstrip.study.output import rebuild
+from hyperstrip.study.storage.folder import locked
 
 
 def contents(folder="study"):
@@ -40,8 +40,8 @@ def interrupt(run, watch, times=1, **changes):
 
 def test_a_long_first_epoch_is_saved_midway(run, watch, monkeypatch):
     slow = {"model": net, "batch_size": 4, "epochs": 1, "seeds": 1}
-    monkeypatch.setattr("hyperstrip.study.trainer.PAUSE_SECONDS", 0)
-    monkeypatch.setattr("hyperstrip.study.trainer.Trainer._rehearse", lambda *_: None)
+    monkeypatch.setattr("hyperstrip.study.execution.trainer.PAUSE_SECONDS", 0)
+    monkeypatch.setattr("hyperstrip.study.execution.trainer.Trainer._rehearse", lambda *_: None)
     watch.before_advance = lambda _: signal.raise_signal(signal.SIGINT)
     with pytest.raises(KeyboardInterrupt):
         run(**slow)

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 import pytest
 from rich.console import Console
 
-from hyperstrip.study import progress
+from hyperstrip.study.execution import progress
 
 
 @pytest.mark.parametrize("terminal", [False, True])

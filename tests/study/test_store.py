@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import hyperstrip as hs
-from hyperstrip.study.store import Key, Snapshot, Store
+from hyperstrip.study.storage.store import Key, Snapshot, Store
 from hyperstrip.training.spec import MEASURES
 
 names = st.text(st.characters(categories=["L", "N", "P", "S"]), min_size=1)

@@ -16,6 +16,8 @@ import hyperstrip as hs
 from hyperstrip.activations import CONES
 from hyperstrip.surgery.kinds import kind_of
 
+pytestmark = pytest.mark.slow
+
 GENERATOR = torch.Generator().manual_seed(0)
 IMAGES = torch.randn(2, 3, 32, 32, generator=GENERATOR)
 SEQUENCES = tuple(torch.randn(2, 2, 5, 8, generator=GENERATOR))

@@ -4,7 +4,7 @@ import pytest
 from hyperstrip.activations import resolve
 from hyperstrip.data.dataset import Data, Split
 from hyperstrip.training.engine import open_stack, plan_stacks
-from hyperstrip.training.plain import PlainStack
+from hyperstrip.training.runners.plain import PlainStack
 from hyperstrip.training.spec import MEASURES, Trial
 
 

@@ -10,9 +10,9 @@ from torch import nn
 
 from hyperstrip.errors import InputError
 from hyperstrip.training import engine
-from hyperstrip.training.plain import PlainStack
+from hyperstrip.training.runners.plain import PlainStack
+from hyperstrip.training.runners.stacked.torch_stack import TorchStack
 from hyperstrip.training.spec import Recipe
-from hyperstrip.training.stacked.stack import TorchStack
 
 
 def test_a_study_that_does_not_fit_is_split(bench, monkeypatch):

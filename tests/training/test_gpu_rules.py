@@ -8,8 +8,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from hyperstrip.activations import BUILT_IN
+from hyperstrip.training.runners.stacked.torch_stack import TorchStack
 from hyperstrip.training.spec import Recipe
-from hyperstrip.training.stacked.stack import TorchStack
 
 
 class OnlyOnDevice(TorchDispatchMode):
@@ -37,7 +37,7 @@ def test_a_graphed_stack_resumes_from_after_an_epochs_last_step(bench, monkeypat
             tensor.copy_(value)
         return step
 
-    monkeypatch.setattr("hyperstrip.training.stacked.stack.captured", warmed_up)
+    monkeypatch.setattr("hyperstrip.training.runners.stacked.torch_stack.captured", warmed_up)
     data, recipe = bench.table(), Recipe(2, 200)
     whole, paused, resumed = (
         bench.open(data, [bench.trial()], recipe, TorchStack) for _ in range(3)

@@ -12,11 +12,12 @@ from torch import nn
 from hyperstrip.activations import BUILT_IN
 from hyperstrip.data.sources import load_data
 from hyperstrip.training.models import built_in_model
-from hyperstrip.training.plain import PlainStack
 from hyperstrip.training.randomness import epoch_order
+from hyperstrip.training.runners.compiled.table_stack import TableStack
+from hyperstrip.training.runners.feed import Feed
+from hyperstrip.training.runners.plain import PlainStack
+from hyperstrip.training.runners.stacked.torch_stack import TorchStack
 from hyperstrip.training.spec import MEASURES, Recipe
-from hyperstrip.training.stacked.stack import TorchStack
-from hyperstrip.training.table.stack import TableStack
 
 SMOOTH = [MEASURES.index(name) for name in ("train_loss", "val_loss", "test_loss", "gradient_norm")]
 
@@ -58,7 +59,7 @@ def test_a_table_trial_ends_on_the_weights_of_a_plain_loop(bench, device, name):
 
     compiled = bench.open(data, trials, recipe, TableStack)
     compiled.advance(5)
-    found = np.concatenate([part.ravel() for part in compiled.weights(1)[:4]])
+    found = np.concatenate([part.ravel() for part in list(compiled.weights(1).values())[:4]])
     np.testing.assert_allclose(found, expected, atol=1e-5)
 
 
@@ -79,7 +80,9 @@ def test_an_image_trial_ends_on_the_weights_of_a_plain_loop(bench, device, name)
 
 def test_grouped_convolutions_follow_the_plain_runner(bench, monkeypatch):
     """They are the GPU's path, here on the CPU."""
-    monkeypatch.setattr("hyperstrip.training.stacked.network.can_fuse", lambda *_: False)
+    monkeypatch.setattr(
+        "hyperstrip.training.runners.stacked.stacked_model.can_fuse", lambda *_: False
+    )
     data, recipe = bench.images(height=16), Recipe(4, 8)
     trials = [bench.trial(name, lr=1e-4, seed=i) for i, name in enumerate(["gelu", "cone", "cone"])]
     together = bench.open(data, trials, recipe, TorchStack).advance(4)
@@ -127,3 +130,44 @@ def test_bf16_convolutions_stay_near_fp32(bench, device):
     trials = [bench.trial(lr=1e-4, seed=seed) for seed in range(2)]
     full, half = (bench.run(data, trials, replace(recipe, precision=p)) for p in ("fp32", "bf16"))
     np.testing.assert_allclose(*(bench.column(r, "test_loss") for r in (half, full)), rtol=0.01)
+
+
+@pytest.mark.parametrize("runner", [PlainStack, TorchStack, TableStack])
+@pytest.mark.parametrize("schedule", ["constant", "linear", "cosine"])
+def test_every_runner_hands_back_the_network_that_adamw_trains(bench, runner, schedule):
+    data, trial = bench.table(rows=160), bench.trial("parameterized_cone", lr=0.02)
+    recipe = Recipe(7, 32, weight_decay=0.5, schedule=schedule)
+    train = bench.split(data, 0).train
+    x = Feed(data, [train], torch.device("cpu")).inputs(torch.arange(160)[None])[0]
+    model = built_in_model(data, trial.activation, trial.width, trial.seed)
+    groups = [
+        {"params": [p for p in model.parameters() if p.ndim > 1]},
+        {"params": [p for p in model.parameters() if p.ndim == 1], "weight_decay": 0},
+    ]
+    optimizer, schedulers = (
+        torch.optim.AdamW(groups, 0.02, weight_decay=0.5),
+        torch.optim.lr_scheduler,
+    )
+    scheduler = (
+        schedulers.CosineAnnealingLR(optimizer, 21)
+        if schedule == "cosine"
+        else schedulers.LinearLR(optimizer, 1, schedule == "constant", 21)
+    )
+    for epoch in range(7):
+        for rows in torch.tensor(epoch_order(train, 0, epoch)).split(32):
+            optimizer.zero_grad()
+            nn.functional.cross_entropy(model(x[rows]), torch.tensor(data.y)[rows]).backward()
+            optimizer.step()
+            scheduler.step()
+    stack = bench.open(data, [trial], recipe, runner)
+    stack.advance(7)
+    torch.testing.assert_close(stack.network(0).state_dict(), model.state_dict(), atol=2e-5, rtol=0)
+
+
+def test_an_image_network_scores_what_its_stack_reported(bench):
+    data, recipe = bench.images(), Recipe(1, 8, dropout=0.2)
+    stack = bench.open(data, [bench.trial("relu"), bench.trial(nn.PReLU)], recipe, TorchStack)
+    reported, test = bench.column(stack.advance(1), "test_loss")[1, 0], bench.split(data, 0).test
+    logits = stack.network(1)(torch.tensor(data.x[test]).permute(0, 3, 1, 2) / 255)
+    loss = nn.functional.cross_entropy(logits, torch.tensor(data.y[test]))
+    assert loss.item() == pytest.approx(reported, rel=1e-4)

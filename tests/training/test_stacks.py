@@ -7,13 +7,13 @@ from torch import nn
 
 from hyperstrip.data.dataset import Data, Split
 from hyperstrip.training import engine
-from hyperstrip.training.plain import PlainStack
 from hyperstrip.training.randomness import epoch_order
+from hyperstrip.training.runners.compiled.table_stack import TableStack
+from hyperstrip.training.runners.plain import PlainStack
+from hyperstrip.training.runners.stacked.batches import Batches
+from hyperstrip.training.runners.stacked.torch_stack import TorchStack
 from hyperstrip.training.scaling import fit_scaling
 from hyperstrip.training.spec import Recipe
-from hyperstrip.training.stacked.batches import Batches
-from hyperstrip.training.stacked.stack import TorchStack
-from hyperstrip.training.table.stack import TableStack
 
 
 def test_a_table_trial_is_the_same_bits_in_any_stack(bench):

@@ -7,17 +7,18 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from hyperstrip.data import limits, pictures
+from hyperstrip.data import limits
 from hyperstrip.data.dataset import Data
-from hyperstrip.data.formats import as_column
-from hyperstrip.data.interpret import ColumnReader
+from hyperstrip.data.images import pictures
 from hyperstrip.data.options import Options
-from hyperstrip.data.scaling import narrowed
-from hyperstrip.data.table import Table
-from hyperstrip.data.tables import number_groups, read_table
-from hyperstrip.data.targets import Target, encode_target
-from hyperstrip.data.wording import counted
+from hyperstrip.data.tables.cells import Table
+from hyperstrip.data.tables.columns import ColumnReader
+from hyperstrip.data.tables.encoder import float32_range, narrowed
+from hyperstrip.data.tables.formats import as_column
+from hyperstrip.data.tables.reader import number_groups, read_table
+from hyperstrip.data.tables.targets import Target, encode_target
 from hyperstrip.errors import InputError
+from hyperstrip.text import counted
 
 CHANNELS = (1, 3, 4)
 
@@ -27,7 +28,8 @@ def read_arrays(source: Any, options: Options) -> Data:
     if hasattr(x, "columns") or x.dtype.kind not in "biuf":
         return _read_as_table(x, y, options)
     was_resized = x.shape[1:3] == (options.image_size,) * 2
-    options.refuse("arrays", allowed=("task", "group", "test", *["image_size"] * was_resized))
+    allowed = ("task", "group", "test", "image_size") if was_resized else ("task", "group", "test")
+    options.refuse("arrays", allowed=allowed)
     notes: list[str] = []
     groups = None if options.group is None else _groups(options.group, len(x), notes)
     training_rows = len(x)
@@ -148,7 +150,7 @@ def _numbers(x: np.ndarray, notes: list[str]) -> np.ndarray:
     if infinite.any():
         notes.append(f"{counted(infinite.sum(), 'infinite value')} taken as missing")
         x = np.where(infinite, np.nan, x)
-    return np.ascontiguousarray(narrowed(x))
+    return np.ascontiguousarray(narrowed(x, *float32_range(x)))
 
 
 def _images(x: np.ndarray) -> np.ndarray:

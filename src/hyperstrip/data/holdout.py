@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from hyperstrip.data.dataset import Data
-from hyperstrip.data.wording import counted, listed, quoted
 from hyperstrip.errors import InputError
+from hyperstrip.text import counted, listed, quoted
 
 UNSEEN_SHARE = 0.1  # more than a rare class accounts for
 
@@ -17,7 +17,7 @@ def without_test_copies(data: Data) -> Data:
         return data
     is_test = np.zeros(len(data.y), bool)
     is_test[data.test] = True
-    kept = is_test | ~np.isin(data.units, data.units[is_test])
+    kept = is_test | ~np.isin(data.blocks, data.blocks[is_test])
     if kept.all():
         return data
     noun = "row" if data.is_table else "image"
@@ -42,7 +42,7 @@ def with_classes_checked(data: Data) -> Data:
     unseen = tested[~np.isin(tested, np.delete(data.y, data.test))]
     if not len(unseen):
         return data
-    names = listed([quoted(data.classes[number]) for number in np.unique(unseen)])
+    names = listed([quoted(data.classes[number]) for number in np.unique(unseen)], most=3)
     found = f"{counted(len(unseen), 'test row')} with a class that training lacks: {names}"
     if len(unseen) > UNSEEN_SHARE * len(tested):
         raise InputError(f"Found {found}. Use the same labels in both.")

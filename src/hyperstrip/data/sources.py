@@ -6,11 +6,11 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from hyperstrip.data.archives import is_archive
-from hyperstrip.data.cifar import find_cifar, read_cifar
 from hyperstrip.data.dataset import Data
-from hyperstrip.data.folders import read_images
 from hyperstrip.data.holdout import with_classes_checked, without_test_copies
+from hyperstrip.data.images.archives import is_archive
+from hyperstrip.data.images.cifar import find_cifar, read_cifar
+from hyperstrip.data.images.folders import read_images
 from hyperstrip.data.named import NAMES, load_named
 from hyperstrip.data.options import Options, as_columns
 from hyperstrip.data.splits import split
@@ -19,36 +19,23 @@ from hyperstrip.errors import InputError
 __all__ = ["load_data", "load_named"]
 
 
-def load_data(
-    source: Any = None,
-    *,
-    target: str | int | None = None,
-    task: str | None = None,
-    drop: Iterable[str | int] | str | int | None = (),
-    group: Any = None,
-    test: Any = None,
-    encoding: str | None = None,
-    header_row: int | None = None,
-    decimal: str | None = None,
-    image_size: int | None = None,
-) -> Data:
+def load_data(source: Any = None, **given: Any) -> Data:
     """Read a named set, a table's file, a folder of images, a DataFrame, (X, y) or a Dataset.
 
-    `target`, `drop` and `group` take column names, or positions from 1. `test` is a second source
-    of the same kind. `header_row` counts from 1, and 0 says that there is no header.
+    The keyword arguments are the fields of `Options`, and mean what they do in `compare`.
     """
-    options = Options(
-        target, task, as_columns(drop), group, test, encoding, header_row, decimal, image_size
-    )
+    options = Options(drop=as_columns(given.pop("drop", None)), **given)
     source = "digits" if source is None else source
     try:
         if isinstance(source, Data):
             options.refuse("data that is already loaded")
             return source
         if isinstance(source, str) and source in NAMES:
-            _refuse_for_classes(options, source, *["image_size"] * (source == "imagenette"))
-            return load_named(source, image_size=image_size)
-        return _load_own(_as_path(source), replace(options, test=_as_path(test)))
+            _refuse_for_classes(
+                options, source, *(["image_size"] if source == "imagenette" else [])
+            )
+            return load_named(source, image_size=options.image_size)
+        return _load_own(_as_path(source), replace(options, test=_as_path(options.test)))
     except OSError as error:
         raise InputError(
             f"Cannot read {error.filename or source}: {error.strerror}. Check the path and access."
@@ -106,7 +93,7 @@ def _images(root: Path, options: Options) -> Data:
 
 
 def _table(source: Any, options: Options) -> Data:
-    from hyperstrip.data.tables import read_table
+    from hyperstrip.data.tables.reader import read_table
 
     allowed = tuple(option.name for option in fields(options) if option.name != "image_size")
     options.refuse("a table", allowed=allowed)

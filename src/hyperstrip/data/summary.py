@@ -5,14 +5,21 @@ import hashlib
 import numpy as np
 
 from hyperstrip.data.dataset import Data
-from hyperstrip.data.wording import counted, listed, printable
+from hyperstrip.data.splits import splitter
+from hyperstrip.text import counted, listed, printable
 
 CLASSES_SHOWN = 12
 
 
 def describe(data: Data) -> list[str]:
     """Plain lines: rows, task, target, classes, the split, and what was left out and why."""
-    lines = [_size(data), _task(data), *_classes(data), _split(data), *data.notes]
+    lines = [
+        _size(data),
+        _task(data),
+        *_classes(data),
+        f"Split: {splitter(data).description}",
+        *data.notes,
+    ]
     return list(map(printable, lines))
 
 
@@ -45,18 +52,4 @@ def _classes(data: Data) -> list[str]:
         return []
     counts = np.bincount(data.y, minlength=len(data.classes))
     shown = [f"{name} ({count:,})" for name, count in zip(data.classes, counts, strict=True)]
-    return [f"Classes: {listed(shown, CLASSES_SHOWN)}"]
-
-
-def _split(data: Data) -> str:
-    if data.test is not None:
-        return f"Split: a fixed test set of {len(data.test):,}"
-    line = "Split: anew for each seed"
-    units = data.units.max() + 1
-    if data.groups is not None:
-        given = len(np.unique(data.groups))
-        joined = f" (of {given:,}: identical rows join them)" * bool(units < given)
-        return f"{line}, in {units:,} groups{joined} that each stay on one side"
-    if units < len(data.y):
-        return f"{line}; identical rows stay on one side ({units:,} are distinct)"
-    return line
+    return [f"Classes: {listed(shown, most=CLASSES_SHOWN)}"]

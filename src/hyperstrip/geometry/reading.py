@@ -5,15 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from hyperstrip.activations import CONES, resolve
+from hyperstrip.activations import BUILT_IN, Activation, resolve, shape_value
 from hyperstrip.errors import InputError
 from hyperstrip.geometry.shapes import HalfSpace, Region, Strip, as_array
-
-# Positive exactly where their input is.
-_ONE_SIDED = (
-    *("relu", "relu6", "leaky_relu", "gelu", "silu", "mish", "elu", "selu", "hardswish"),
-    *("tanh", "identity"),
-)
 
 
 def neurons(layer: Any, activation: Any = None) -> list[Region]:
@@ -32,15 +26,16 @@ def neurons(layer: Any, activation: Any = None) -> list[Region]:
             )
         return found
     weight, bias = _weight_and_bias(layer)
-    kind = kind_of(activation)
-    if kind in _ONE_SIDED:
-        return [HalfSpace(w, b) for w, b in zip(weight, bias, strict=True)]
-    if kind not in CONES:
+    record = _record_of(activation)
+    if record is None or record.edges is None:
+        known = (name for name, other in BUILT_IN.items() if other.edges)
         raise InputError(
             f"{activation!r} is positive on neither a strip nor a half-space that is known here. "
-            f"Give a cone, or one of {', '.join(_ONE_SIDED)}."
+            f"Give one of {', '.join(known)}."
         )
-    edges = _edges(activation, len(bias))
+    if record.family != "cone":
+        return [HalfSpace(w, b) for w, b in zip(weight, bias, strict=True)]
+    edges = _edges(record, getattr(activation, "function", activation), len(bias))
     return [Strip(w, b, *own) for w, b, own in zip(weight, bias, edges, strict=True)]
 
 
@@ -68,16 +63,19 @@ def layers_of(model: Any) -> list[Any]:
 
 
 def has_shape(activation: Any) -> bool:
-    return kind_of(activation) in (*CONES, *_ONE_SIDED)
+    """Whether a neuron with this activation is positive on a strip or on a half-space."""
+    record = _record_of(activation)
+    return record is not None and record.edges is not None
 
 
-def kind_of(activation: Any) -> str | None:
+def _record_of(activation: Any) -> Activation | None:
     if isinstance(activation, str) and ":" not in activation:
-        return resolve(activation).name
+        return resolve(activation)
     from hyperstrip.surgery import kinds
 
     layer = resolve(activation)() if isinstance(activation, str | type) else activation
-    return kinds.kind_of(getattr(layer, "function", layer), "activation")
+    kind = kinds.kind_of(getattr(layer, "function", layer), "activation")
+    return BUILT_IN["relu"] if kind in kinds.RELU_LIKE else BUILT_IN.get(kind or "")
 
 
 def _weight_and_bias(layer: Any) -> tuple[np.ndarray, list[float]]:
@@ -96,17 +94,22 @@ def _weight_and_bias(layer: Any) -> tuple[np.ndarray, list[float]]:
     return weight, bias.tolist()
 
 
-def _edges(cone: Any, count: int) -> list[list[float]]:
-    """γ ∓ β^(1/α) for each neuron. Where β < 0 the edges cross, and nothing lies between."""
-    names = ("alpha", "beta", "gamma")
-    alpha, beta, gamma = (as_array(getattr(cone, name, 1.0)).ravel() for name in names)
-    if len(beta) not in (1, count):
-        raise InputError(
-            f"The cone has {len(beta)} sets of parameters, and the layer has {count} neurons. "
-            "Give the cone that follows this layer."
-        )
-    if not np.isfinite([alpha, beta, gamma]).all():
-        raise InputError("The cone's α, β or γ is not finite. Use a model that has not diverged.")
+def _edges(record: Activation, cone: Any, count: int) -> list[list[float]]:
+    """Each neuron's low and high edge."""
+
+    def learned(name: str) -> np.ndarray:
+        values = as_array(shape_value(cone, name)).ravel()
+        if len(values) not in (1, count):
+            raise InputError(
+                f"The cone has {len(values)} sets of parameters, and the layer has {count} "
+                "neurons. Give the cone that follows this layer."
+            )
+        if not np.isfinite(values).all():
+            raise InputError(
+                "The cone's α, β or γ is not finite. Use a model that has not diverged."
+            )
+        return values
+
     with np.errstate(over="ignore"):
-        reach = np.where(beta < 0, -np.inf, np.abs(beta) ** (1 / alpha))
-    return np.broadcast_to(np.c_[gamma - reach, gamma + reach], (count, 2)).tolist()
+        low, _, high = record.strip(np, learned)
+    return np.broadcast_to(np.c_[low, high], (count, 2)).tolist()

@@ -7,10 +7,9 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 
-from hyperstrip.activations import CONES
-from hyperstrip.study.findings import Findings
-from hyperstrip.study.statistics import Judgement, judge, paired
-from hyperstrip.training.spec import SMALL_SLOPE
+from hyperstrip.activations import CONES, SMALL_SLOPE
+from hyperstrip.analysis.findings import Findings
+from hyperstrip.analysis.statistics import Judgement, judge, paired
 
 SUPPORTED, NOT_SUPPORTED, INCONCLUSIVE = "supported", "not supported", "inconclusive"
 _OUTCOMES = {"better": SUPPORTED, "worse": NOT_SUPPORTED, "equivalent": NOT_SUPPORTED}

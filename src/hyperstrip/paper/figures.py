@@ -11,13 +11,13 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from torch import nn
 
-from hyperstrip.activations import Activation
+from hyperstrip.activations import BUILT_IN
+from hyperstrip.files import replacing, writing_to
 from hyperstrip.geometry import HalfSpace, Strip, plot_regions
 from hyperstrip.geometry.plot import COLOURS
 from hyperstrip.geometry.shapes import Region
 from hyperstrip.layers import ParameterizedCone
 from hyperstrip.paper import toys
-from hyperstrip.study.files import replacing, writing_to
 
 _STYLE = {"axes.titlesize": 11, "legend.frameon": False, "figure.constrained_layout.use": True}
 _NAMES = {
@@ -97,7 +97,7 @@ def _activations() -> Figure:
     columns = figure.subplots(2, 3, sharex=True, sharey="row").T
     for (top, bottom), group in zip(columns, (names[:2], names[2:6], names[6:]), strict=True):
         for number, name in enumerate(group):
-            z, g, slope = _curve(Activation(name)())
+            z, g, slope = _curve(BUILT_IN[name]())
             _line(top, z, g, number, _NAMES[name])
             jumps = np.abs(np.diff(slope, prepend=slope[0])) > 0.5
             _line(bottom, z, np.where(jumps, np.nan, slope), number, _NAMES[name])
@@ -138,6 +138,7 @@ def _beside_relu(
 
 
 def _curve(layer: nn.Module) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Inputs, and the layer's values and slopes there."""
     z = torch.linspace(-3, 4, 1401, requires_grad=True)
     g = layer(z)
     (slope,) = torch.autograd.grad(g.sum(), z)

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from hyperstrip.activations import BUILT_IN
+from hyperstrip.text import listed
 
 
 @dataclass(frozen=True)
@@ -27,18 +27,16 @@ class Protocol:
             found.append(f"epochs: {settings['epochs']} in place of {full['epochs']}")
         for name, label in (("widths", "widths"), ("lr", "learning rate")):
             if sorted(settings[name]) != full[name]:
-                found.append(
-                    f"{label}: {_listed(settings[name])} in place of {_listed(full[name])}"
-                )
+                used, stated = (listed(f"{n:g}" for n in own[name]) for own in (settings, full))
+                found.append(f"{label}: {used} in place of {stated}")
         return found
 
 
-def _listed(numbers: list[float]) -> str:
-    return ", ".join(f"{number:g}" for number in numbers)
-
-
 _MAIN = {
-    "activations": list(BUILT_IN),
+    "activations": [
+        *("cone", "parabolic_cone", "parameterized_cone", "relu", "leaky_relu", "gelu", "silu"),
+        *("mish", "elu", "selu", "sigmoid", "tanh", "identity", "abs"),
+    ],
     "widths": [10, 32, 64],
     "lr": [1e-4],
     "seeds": 5,

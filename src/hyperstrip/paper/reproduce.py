@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 from hyperstrip.activations import CONES, resolve
 from hyperstrip.errors import InputError
 from hyperstrip.paper.protocols import PROTOCOLS
-from hyperstrip.study.compare import Preset, compare
-from hyperstrip.study.options import check, listed
+from hyperstrip.study.compare import compare
+from hyperstrip.study.settings import Settings, as_list
 
 if TYPE_CHECKING:
     from hyperstrip.study.result import Study
@@ -32,15 +32,15 @@ def reproduce(
     """
     if protocol not in PROTOCOLS:
         raise InputError(f"Unknown protocol {protocol!r}. Choose from {', '.join(PROTOCOLS)}.")
-    given = {key: value for key, value in options.items() if value is not None}
-    settings = PROTOCOLS[protocol].settings | given
-    names = [resolve(spec).name for spec in listed(settings.pop("activations"), "activations")]
-    settings = check(**settings)
-    command = _command(protocol, {"data": data, "tables": tables} | given)
+    settings = PROTOCOLS[protocol].settings | options
+    names = [resolve(spec).name for spec in as_list(settings.pop("activations"), "activations")]
+    checked = Settings.checked(**settings)
+    command = _command(protocol, {"data": data, "tables": tables} | options)
 
     from hyperstrip.data.sources import load_named
-    from hyperstrip.paper import tables as table_studies
-    from hyperstrip.paper.output import conclude, paper_sections
+    from hyperstrip.paper import table_studies
+    from hyperstrip.paper.sections import conclude, paper_sections
+    from hyperstrip.study.output import Preset
 
     real_tables = table_studies.real_tables(tables)  # a bad file should not wait for the images
     study = compare(
@@ -48,7 +48,7 @@ def reproduce(
         **settings,
         activations=names,
         control=False,
-        validation=len(settings["lr"]) > 1,  # the paper trains on every training image
+        validation=len(checked.lr) > 1,  # the paper trains on every training image
         out=out,
         cluster=cluster,
         preset=Preset(protocol, command, paper_sections),
@@ -60,7 +60,7 @@ def reproduce(
             table,
             activations=cones,
             widths=table_studies.WIDTHS,
-            seeds=min(TABLE_SEEDS, 6 * settings["seeds"]),  # a quick look stays quick
+            seeds=min(TABLE_SEEDS, 6 * checked.seeds),  # a quick look stays quick
             out=study.folder / table_studies.FOLDER / re.sub(r"\W+", "-", table.name),
             device=settings.get("device"),
             cluster=cluster,

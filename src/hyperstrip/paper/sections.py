@@ -1,18 +1,23 @@
-"""What a reproduction adds to a study's report."""
+"""What a reproduction adds to a study's report, and its claims in the terminal."""
 
 from collections.abc import Mapping
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from hyperstrip.analysis.findings import Findings
+from hyperstrip.analysis.statistics import FEWEST_SEEDS
 from hyperstrip.paper import claims, slopes
 from hyperstrip.paper.protocols import PROTOCOLS
+from hyperstrip.paper.table_studies import stored_tables
 from hyperstrip.report import plots
 from hyperstrip.report.page import Block, Section
-from hyperstrip.report.tables import score_caption, score_table
-from hyperstrip.study.findings import Findings
-from hyperstrip.study.statistics import FEWEST_SEEDS
+from hyperstrip.report.tabular import score_caption, score_table
+from hyperstrip.study.output import REPORT, new_console, publish, say
+from hyperstrip.study.result import Study, load_with_store
+from hyperstrip.study.storage.folder import locked
 
 
 def scope(preset: str, settings: Mapping[str, Any]) -> str:
@@ -76,3 +81,25 @@ def _training_curves(preset: str, findings: Findings) -> Section:
     loss = plots.curves(findings, "train_loss", "Training loss", widths=narrowest, note="")
     title = "After Figure 6" if preset == "cifar10" else "Training at the narrowest width"
     return Section(title, [plots.score_curves(findings, narrowest), loss])
+
+
+def paper_sections(study: Study) -> list[Section]:
+    assert study.preset is not None
+    tables = stored_tables(study.folder)
+    return sections(study.preset, study.settings, study.findings, tables)
+
+
+def conclude(folder: Path) -> None:
+    """Write the report again, now that the studies on tables are in, and print the claims."""
+    with locked(folder):
+        (study, store), tables = load_with_store(folder), stored_tables(folder)
+        assert study.preset is not None
+        own = sections(study.preset, study.settings, study.findings, tables)
+        publish(study, store, lambda _: own)
+    say(
+        new_console(),
+        f"\n{scope(study.preset, study.settings)}",
+        *summaries(claims.all_claims(study.findings, tables)),
+        slopes.slope_answer(study.findings),
+        f"\nReport: {folder / REPORT}",
+    )

@@ -2,8 +2,8 @@
 
 import pandas as pd
 
+from hyperstrip.analysis.findings import Findings
 from hyperstrip.paper.claims import epochs_to_match_relu, narrowest_curves
-from hyperstrip.study.findings import Findings
 
 FEWEST_ACTIVATIONS = 4
 EXPLOSION = 10

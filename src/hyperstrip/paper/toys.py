@@ -6,10 +6,10 @@ import numpy as np
 import torch
 from torch import nn
 
-from hyperstrip.activations import Activation
-from hyperstrip.strips.network import Network, random_start
-from hyperstrip.strips.sample import Sample, prepare
-from hyperstrip.strips.training import LONG, Penalty, Run, best_first, train
+from hyperstrip.activations import BUILT_IN
+from hyperstrip.estimators.network import Network, random_start
+from hyperstrip.estimators.runs import LONG, Penalty, Run, best_first, train
+from hyperstrip.estimators.sample import Sample, prepare
 
 RESTARTS = 16
 
@@ -68,10 +68,10 @@ def _best(sample: Sample, activation: str, width: int, seed: int, restarts: int)
 
 
 def _first_layer(network: Network, sample: Sample) -> nn.Sequential:
-    mean, spread = sample.x_units
+    mean, spread = sample.x_scale
     weight = network.hidden / spread
     layer = _linear(weight, network.hidden_bias - weight @ mean)
-    return nn.Sequential(layer, Activation(network.activation)())
+    return nn.Sequential(layer, BUILT_IN[network.activation]())
 
 
 def _linear(weight: np.ndarray, bias: np.ndarray) -> nn.Module:

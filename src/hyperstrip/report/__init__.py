@@ -1,1 +1,1 @@
-"""A study for people to read: in the terminal, as tables, and as one HTML page."""
+"""Findings for people to read: in the terminal, as tables, and as one HTML page."""

@@ -1,23 +1,28 @@
-"""A study as one HTML page that needs no network and no script."""
+"""Findings as one HTML page that needs no network and no script."""
 
-from __future__ import annotations
-
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, TypeAlias
+from typing import Any, TypeAlias
 
 import jinja2
 import pandas as pd
 
-from hyperstrip.report import plots, tables
+from hyperstrip.analysis.findings import Findings
+from hyperstrip.report import plots, tabular
 from hyperstrip.report.charts import LineChart, RowChart
-from hyperstrip.study.findings import Findings
-
-if TYPE_CHECKING:
-    from hyperstrip.study.result import Study
 
 Block: TypeAlias = str | pd.DataFrame | LineChart | RowChart
 """A paragraph, a table of cells that are ready to print, or a chart."""
+
+
+@dataclass(frozen=True)
+class Header:
+    """What the page says of where its findings came from."""
+
+    name: str
+    description: Sequence[str]
+    settings: Mapping[str, Any]
+    command: str
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,32 +41,34 @@ _TEMPLATES = jinja2.Environment(
 _TEMPLATES.tests["finite"] = lambda value: abs(value) < float("inf")
 
 
-def render(study: Study, sections: Sequence[Section] = ()) -> str:
+def render(findings: Findings, header: Header, sections: Sequence[Section] = ()) -> str:
     """The page. `sections` follow the verdict."""
-    findings = study.findings
     shown = [
         Section(section.title, blocks)
         for section in (*sections, *_evidence(findings))
         if (blocks := [block for block in section.blocks if not _is_blank(block)])
     ]
     return _TEMPLATES.get_template("page.html").render(
-        study=study,
+        header=header,
         findings=findings,
         differences=plots.differences(findings),
-        comparisons=tables.verdict_table(findings),
+        comparisons=tabular.verdict_table(findings),
         sections=shown,
-        exports={"Markdown": tables.markdown(study), "LaTeX (booktabs)": tables.latex(study)},
+        exports={
+            "Markdown": tabular.markdown(findings),
+            "LaTeX (booktabs)": tabular.latex(findings),
+        },
     )
 
 
 def _evidence(findings: Findings) -> list[Section]:
     scores: list[Block] = [
         plots.by_width(findings),
-        f"{tables.score_caption(findings)}, after the last epoch:",
-        tables.score_table(findings),
+        f"{tabular.score_caption(findings)}, after the last epoch:",
+        tabular.score_table(findings),
     ]
     if findings.trials["lr"].nunique() > 1:
-        scores += [_rates_note(findings), tables.rate_table(findings)]
+        scores += [_rates_note(findings), tabular.rate_table(findings)]
     training = [
         plots.score_curves(findings),
         plots.curves(findings, "train_loss", "Training loss", note=""),
@@ -90,7 +97,7 @@ def _reach(findings: Findings) -> list[Block]:
         f"{scale.score(findings.target)}. This is where each activation's mean first comes within "
         f"{scale.gap(findings.margin)} of it. These figures describe the test curves; unlike the "
         "verdict, they carry no test of significance.",
-        tables.reach_table(findings),
+        tabular.reach_table(findings),
     ]
 
 

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from hyperstrip.analysis.findings import Findings
+from hyperstrip.analysis.selection import CELL
+from hyperstrip.analysis.statistics import ALPHA, paired
 from hyperstrip.report import axis
 from hyperstrip.report.charts import LineChart, Row, RowChart, styles
-from hyperstrip.study.findings import Findings
-from hyperstrip.study.selection import CELL
-from hyperstrip.study.statistics import ALPHA, paired
 
 MOST_EPOCHS_DRAWN = 80
 BANDS = "Lines are means over seeds, and bands reach one standard deviation."
@@ -153,5 +153,6 @@ def _by_epoch(
     # The first moments of a long run would squeeze the rest of it into a sliver.
     lines, bands = (points[points["x"] > last // part] for part in (40, 10))
     y = axis.fit(np.r_[lines["y"], bands["low"], bands["high"]], log, within)
-    title += " (log scale)" * y.log
+    if y.log:
+        title += " (log scale)"
     return LineChart(title, note, points, axis.counting(last), y, "epoch", order)

@@ -1,26 +1,18 @@
 """The verdict in a few lines. Everything is printed as `Text`, so names are never markup."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
+import pandas as pd
 from rich import box
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from hyperstrip.report.tables import score_caption, score_table
-
-if TYPE_CHECKING:
-    import pandas as pd
-
-    from hyperstrip.study.result import Study
+from hyperstrip.analysis.findings import Findings
+from hyperstrip.report.tabular import score_caption, score_table
 
 STYLES = {"better than": "bold blue", "worse than": "bold dark_orange", "equivalent to": "bold"}
 
 
-def show(study: Study, console: Console) -> None:
-    findings = study.findings
+def show(findings: Findings, console: Console) -> None:
     console.print(Text(score_caption(findings)))
     console.print(as_rich(score_table(findings)))
     console.print(Text(findings.headline, "bold"))

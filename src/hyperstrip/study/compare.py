@@ -4,31 +4,19 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from hyperstrip.activations import working_folder_importable
-from hyperstrip.data.options import as_columns
-from hyperstrip.study.command import IN_MEMORY
-from hyperstrip.study.contenders import gather
-from hyperstrip.study.options import check
+from hyperstrip.data.options import Options, as_columns
+from hyperstrip.study.candidates import gather
+from hyperstrip.study.settings import FIELDS, Settings
 
 if TYPE_CHECKING:
-    from hyperstrip.study.output import Sections
+    from hyperstrip.study.output import Preset
     from hyperstrip.study.result import Study
 
 Source = str | Callable[..., Any]
-
-
-@dataclass(frozen=True)
-class Preset:
-    """Marks a study as one of the ready-made ones."""
-
-    name: str
-    command: str
-    """Shown as the command that repeats it."""
-    sections: Sections | None = None
 
 
 def compare(
@@ -87,36 +75,21 @@ def compare(
         cluster: the address of a Dask scheduler, or a `distributed.Client`.
         quiet: print nothing.
     """
-    asked = check(widths=widths, lr=lr, seeds=seeds, epochs=epochs, batch_size=batch_size)
-    asked |= check(metric=metric, margin=margin, dropout=dropout, validation=validation)
-    asked |= check(device=device, precision=precision)
-    drop = as_columns(drop)
-    reading: dict[str, Any] = {"target": target, "task": task, "drop": drop, "group": group}
-    reading |= {"test": test, "encoding": encoding, "header_row": header_row}
-    reading |= {"decimal": decimal, "image_size": image_size}
+    given = {name: value for name, value in locals().items() if name in FIELDS}
+    given["drop"] = as_columns(drop)
     with working_folder_importable():  # a model may import its neighbours only when it is called
-        contenders = gather(activations, baseline, control, model)
+        candidates = gather(activations, baseline, control, model)
+        asked = Settings.checked(**given | candidates.names)
 
         from hyperstrip.data.sources import load_data
-        from hyperstrip.study.folder import check_usable
+        from hyperstrip.study.storage.folder import check_usable
 
         folder = None if out is None else Path(out).expanduser()
         if folder is not None:
             check_usable(folder)
-        loaded = load_data(data, **reading)
+        # The settings cannot hold data that is in memory.
+        loaded = load_data(data, **asked.shared_with(Options) | {"group": group, "test": test})
 
-        from hyperstrip.study.conduct import conduct
+        from hyperstrip.study.run import run_study
 
-        source = {"data": "digits" if data is None else data} | reading
-        given = {name: _plain(value) for name, value in source.items() if value is not None}
-        asked = given | contenders.settings | asked
-        return conduct(loaded, contenders, asked, folder, cluster, preset, quiet)
-
-
-def _plain(value: Any) -> Any:
-    """What study.json can hold of an argument."""
-    if isinstance(value, os.PathLike):
-        return os.fspath(value)
-    if isinstance(value, list | tuple) and all(isinstance(item, str | int) for item in value):
-        return list(value)
-    return value if isinstance(value, str | int) else IN_MEMORY
+        return run_study(loaded, candidates, asked, folder, cluster, preset, quiet)

@@ -2,14 +2,16 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from statistics import fmean
 
 import numpy as np
 
+from hyperstrip.analysis.design import SCALES
 from hyperstrip.data.dataset import Data, Split
+from hyperstrip.data.splits import splitter
 from hyperstrip.errors import InputError
-from hyperstrip.study.design import SCALES
-from hyperstrip.study.options import Settings
+from hyperstrip.study.settings import Settings
 
 TABLE_STEPS = 1500
 """About how many updates a table's trial gets, whatever its number of rows."""
@@ -19,18 +21,20 @@ MAX_CURVE_ROWS = 10_000_000
 
 def complete(asked: Settings, data: Data, first: Split) -> Settings:
     """Every setting of a study. `first` is one seed's split."""
-    rows = len(first.train)
-    usual: Settings = {
-        "widths": [4, 8, 16] if data.is_table else [10, 32, 64],
-        "lr": [1e-3, 1e-2, 1e-1] if data.is_table else [1e-4, 1e-3],
-        "seeds": 30 if data.is_table and data.test is None else 10,
-        "batch_size": _table_batch_size(rows) if data.is_table else 64,
-        "metric": "accuracy" if data.classes else "r2",
-    }
-    settings = {name: value for name, value in asked.items() if name not in usual} | usual | asked
-    steps = math.ceil(rows / settings["batch_size"])
-    settings.setdefault("epochs", _table_epochs(steps) if data.is_table else _image_epochs(steps))
-    settings.setdefault("margin", SCALES[settings["metric"]].margin)
+    rows, is_table = len(first.train), data.is_table
+    batch_size = asked.batch_size or (_table_batch_size(rows) if is_table else 64)
+    steps = math.ceil(rows / batch_size)
+    metric = asked.metric or ("accuracy" if data.classes else "r2")
+    settings = replace(
+        asked,
+        widths=asked.widths or ([4, 8, 16] if is_table else [10, 32, 64]),
+        lr=asked.lr or ([1e-3, 1e-2, 1e-1] if is_table else [1e-4, 1e-3]),
+        seeds=asked.seeds or (30 if is_table and splitter(data).resplits else 10),
+        epochs=asked.epochs or (_table_epochs(steps) if is_table else _image_epochs(steps)),
+        batch_size=batch_size,
+        metric=metric,
+        margin=asked.margin or SCALES[metric].margin or 0.0,
+    )
     _check_together(settings, data)
     _check_size(settings)
     return settings
@@ -45,7 +49,7 @@ def design(data: Data, splits: Sequence[Split], metric: str) -> dict[str, float]
             f"{SCALES[metric].label}. Add rows with other values."
         )
     return {
-        "resplit": data.test is None,
+        "resplit": splitter(data).resplits,
         "test_to_train": fmean(len(split.test) / len(split.train) for split in splits),
         "chance": fmean(_chance(y, metric) for y in tested),
     }
@@ -75,22 +79,21 @@ def _chance(y: np.ndarray, metric: str) -> float:
 
 
 def _check_together(settings: Settings, data: Data) -> None:
-    if (settings["metric"] == "r2") != (data.task == "regression"):
+    if (settings.metric == "r2") != (data.task == "regression"):
         raise InputError(
-            f"The metric {settings['metric']} does not suit {data.task}. "
+            f"The metric {settings.metric} does not suit {data.task}. "
             "Leave --metric out, or set --task."
         )
-    if not settings["validation"] and len(settings["lr"]) > 1:
+    if not settings.validation and len(settings.lr) > 1:
         raise InputError("Choosing among learning rates needs validation data. Give one rate.")
-    if settings["dropout"] and "model" in settings:
+    if settings.dropout and settings.model:
         raise InputError("--dropout is for the built-in models. Put nn.Dropout in your own.")
 
 
 def _check_size(settings: Settings) -> None:
-    lists = (settings["activations"], settings["widths"], settings["lr"])
-    trials = math.prod(map(len, lists)) * settings["seeds"]
-    if trials > MAX_TRIALS or trials * settings["epochs"] > MAX_CURVE_ROWS:
+    trials = len(settings.activations) * len(settings.widths) * len(settings.lr) * settings.seeds
+    if trials > MAX_TRIALS or trials * settings.epochs > MAX_CURVE_ROWS:
         raise InputError(
-            f"{trials:,} trials of {settings['epochs']:,} epochs pass the limit of {MAX_TRIALS:,} "
+            f"{trials:,} trials of {settings.epochs:,} epochs pass the limit of {MAX_TRIALS:,} "
             f"trials or {MAX_CURVE_ROWS:,} epochs in all. Ask for fewer seeds, widths or epochs."
         )

@@ -1,17 +1,18 @@
 """What a study prints, and the files that are made from its store."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rich.console import Console
 
-from hyperstrip.study.files import write_text
-from hyperstrip.study.folder import TRIALS, locked
-from hyperstrip.study.record import Record
+from hyperstrip.files import write_text
 from hyperstrip.study.result import Study, load_with_store
-from hyperstrip.study.store import Store
-from hyperstrip.study.tables import frames, write_csv, write_curves
+from hyperstrip.study.storage.folder import TRIALS, locked
+from hyperstrip.study.storage.frames import frames, write_csv, write_curves
+from hyperstrip.study.storage.record import Record
+from hyperstrip.study.storage.store import Store
 
 if TYPE_CHECKING:
     from hyperstrip.report.page import Section
@@ -20,6 +21,16 @@ REPORT = "report.html"
 
 Sections = Callable[[Study], Sequence["Section"]]
 """Gives a preset's study the sections that its report adds."""
+
+
+@dataclass(frozen=True)
+class Preset:
+    """Marks a study as one of the ready-made ones."""
+
+    name: str
+    command: str
+    """Shown as the command that repeats it."""
+    sections: Sections | None = None
 
 
 def publish(study: Study, store: Store, sections: Sections | None) -> None:
@@ -33,7 +44,7 @@ def publish(study: Study, store: Store, sections: Sections | None) -> None:
     write_curves(study.folder / "curves.csv", curves)
     write_csv(study.folder / "verdicts.csv", study.verdicts)
     extra = sections(study) if sections and study.preset else ()
-    write_text(study.folder / REPORT, render(study, extra))
+    write_text(study.folder / REPORT, render(study.findings, study.header, extra))
 
 
 def rebuild(folder: Path, sections: Sections | None = None) -> None:
@@ -50,7 +61,7 @@ def show_verdict(study: Study, console: Console) -> None:
     from hyperstrip.report.terminal import show
 
     if not console.quiet:
-        show(study, console)
+        show(study.findings, console)
 
 
 def new_console(quiet: bool = False, stderr: bool = False) -> Console:

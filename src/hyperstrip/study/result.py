@@ -9,12 +9,13 @@ from pathlib import Path
 
 import pandas as pd
 
+from hyperstrip.analysis.design import Design
+from hyperstrip.analysis.findings import Findings, analyse
 from hyperstrip.errors import InputError
-from hyperstrip.study.command import repeat_command
-from hyperstrip.study.findings import Design, Findings, analyse
-from hyperstrip.study.record import Record
-from hyperstrip.study.store import Key, Outcome, Store, grid
-from hyperstrip.study.tables import frames
+from hyperstrip.report.page import Header
+from hyperstrip.study.storage.frames import frames
+from hyperstrip.study.storage.record import Record
+from hyperstrip.study.storage.store import Key, Outcome, Store, grid
 
 
 class Study:
@@ -30,15 +31,14 @@ class Study:
     """
 
     def __init__(self, folder: Path, record: Record, stored: Mapping[Key, Outcome]) -> None:
-        self.folder = folder.absolute()
+        self.folder, self.record, settings = folder.absolute(), record, record.settings
         self.name = record.name
         self.description = record.description
-        self.settings = settings = record.settings
+        self.settings = settings.as_dict()
         self.versions = record.versions
         self.preset = record.preset
-        self.command = record.preset_command or repeat_command(settings)
-        rules = {name: settings[name] for name in ("metric", "baseline", "margin")}
-        self.design = Design(**rules, **record.design)
+        self.command = record.preset_command or settings.command
+        self.design = Design(**settings.shared_with(Design), **record.design)
         own = {key: stored[key] for key in grid(settings)}
         self.trials, self.curves = frames(own, self.design.metric)
 
@@ -49,6 +49,10 @@ class Study:
     @property
     def verdicts(self) -> pd.DataFrame:
         return self.findings.verdicts
+
+    @property
+    def header(self) -> Header:
+        return Header(self.name, self.description, self.settings | self.versions, self.command)
 
     def __repr__(self) -> str:
         return f"<Study of {self.name}: {len(self.trials):,} trials in {self.folder}>"

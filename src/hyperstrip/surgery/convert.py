@@ -7,8 +7,8 @@ from torch import nn
 
 from hyperstrip.activations import CONES, resolve
 from hyperstrip.errors import InputError
+from hyperstrip.surgery.filters import Kinds, Rules, select
 from hyperstrip.surgery.replacement import make_layer
-from hyperstrip.surgery.selection import Kinds, Rules, select
 from hyperstrip.surgery.sites import Site, find_activations
 
 Model = TypeVar("Model", bound=nn.Module)

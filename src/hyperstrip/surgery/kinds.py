@@ -15,8 +15,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from hyperstrip.activations import CONES
-from hyperstrip.layers import Cone, ParabolicCone, ParameterizedCone
+from hyperstrip.activations import BUILT_IN, CONES
 
 RELU_LIKE = ("relu", "relu6", "leaky_relu", "gelu", "silu", "mish", "elu", "hardswish")
 GATES = ("sigmoid", "hardsigmoid")
@@ -24,7 +23,7 @@ OTHER = "other"
 """Any other module or function that bends each number by itself, such as a sine."""
 KINDS = (*RELU_LIKE, "selu", "prelu", "softplus", "tanh", "hardtanh", *GATES, *CONES, OTHER)
 
-_CLASSES: dict[type[nn.Module], str] = {
+_CLASSES: dict[Any, str] = {
     nn.ReLU: "relu",
     nn.ReLU6: "relu6",  # before Hardtanh, its base class
     nn.LeakyReLU: "leaky_relu",
@@ -41,9 +40,7 @@ _CLASSES: dict[type[nn.Module], str] = {
     nn.Hardtanh: "hardtanh",
     nn.Sigmoid: "sigmoid",
     nn.Hardsigmoid: "hardsigmoid",
-    Cone: "cone",
-    ParabolicCone: "parabolic_cone",
-    ParameterizedCone: "parameterized_cone",
+    **{BUILT_IN[name].source: name for name in CONES},
 }
 _SYNONYMS = {"celu": "elu", "rrelu": "leaky_relu", "rnn_relu": "relu", "rnn_relu_cell": "relu"}
 _LIKELY_NAME = re.compile("act|nonlin|elu|swish|silu|mish", re.IGNORECASE)

@@ -9,9 +9,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from hyperstrip.cone_settings import STORED_AS
+from hyperstrip.activations import BUILT_IN, CONES, SMALL_SLOPE, shape_value
+from hyperstrip.formulas import STORED_AS
 from hyperstrip.surgery.calls import Call
-from hyperstrip.training.spec import SMALL_SLOPE
 
 STRAIGHT = 0.1
 """A unit is linear when its slopes all lie within this share of the steepest."""
@@ -40,7 +40,7 @@ class Tally:
         z = torch.atleast_1d(call.z)
         self.units, self.axis, self.ndim = z.shape[axis], axis % z.ndim, z.ndim
         self.call = Call(call.kind, call.function, z.new_empty(0), call.args, call.kwargs)
-        self.apex, self.radius = (t.to(z.device) for t in _strip(call))
+        self.low, self.apex, self.high = _strip(call, z.device)
         self.inputs, self.peak = 0, 0.0
         self.sums = np.zeros(len(_SHARES))
         self.counts = np.zeros(_BINS)
@@ -76,13 +76,13 @@ class Tally:
         }
 
     def picture(self, bins: int = 60) -> Picture:
-        apex, radius = float(self.apex.mean()), float(self.radius.mean())
+        apex, strip = float(self.apex.mean()), (float(self.low.mean()), float(self.high.mean()))
         below = np.concatenate([[0], self.counts.cumsum()]) / max(self.counts.sum(), 1)
         low, high = _EDGES[np.searchsorted(below, [0.002, 0.998]).clip(1, _BINS) - [1, 0]]
         edges = np.linspace(min(low, apex - 2), max(high, apex + 2), bins + 1)
         shares = np.diff(np.interp(edges, _EDGES, below))
         curve = self._curve(np.linspace(edges[0], edges[-1], 8 * bins + 1))
-        return Picture(edges, shares, curve, (apex - radius, apex + radius))
+        return Picture(edges, shares, curve, strip)
 
     def _by_unit(self, t: Tensor) -> Tensor:
         """As (before, units, after), in at least fp32."""
@@ -90,10 +90,8 @@ class Tally:
         return t.reshape(math.prod(t.shape[: self.axis]), self.units, -1)
 
     def _add_positions(self, z: Tensor, finite: bool) -> None:
-        low, high = self.apex - self.radius, self.apex + self.radius
-        high = torch.maximum(
-            high, low.nextafter(low.abs() * 2 + 1)
-        )  # an empty strip has nothing inside
+        low = self.low
+        high = torch.maximum(self.high, low.nextafter(low.abs() * 2 + 1))  # even if it is empty
         below, beyond, past = (_count(mask) for mask in (z <= low, z >= high, z > self.apex))
         nan, non_finite = (0, 0) if finite else (_count(z.isnan()), _count(~z.isfinite()))
         self.sums[:5] += below, z.numel() - below - beyond - nan, beyond, past, non_finite
@@ -125,16 +123,17 @@ class Tally:
         return y.reshape(len(grid), -1).mean(1).cpu().numpy()
 
 
-def _strip(call: Call) -> tuple[Tensor, Tensor]:
-    """The apex and the half-width, as (units or 1, 1). Other kinds are held against Cone's."""
-    values: list[Any] = [1.0, 1.0, 1.0]
-    if call.kind == "parameterized_cone":
-        layer = getattr(call.function, "__self__", None)
-        given = {**getattr(call.function, "keywords", {}), **call.kwargs}
-        given.update(zip(STORED_AS, call.args, strict=False))
-        values = [getattr(layer, name, given.get(name)) for name in STORED_AS]
-    alpha, beta, gamma = (torch.as_tensor(v).detach().float().reshape(-1, 1) for v in values)
-    return gamma, beta.clamp(min=0) ** (1 / alpha)
+def _strip(call: Call, device: torch.device) -> tuple[Tensor, Tensor, Tensor]:
+    """The low edge, apex and high edge, as (units or 1, 1). Other kinds are held against Cone's."""
+    given = call.kwargs | dict(zip(STORED_AS, call.args, strict=False))
+
+    def column(value: Any) -> Tensor:
+        return torch.as_tensor(value, device=device).detach().float().reshape(-1, 1)
+
+    record = BUILT_IN[call.kind if call.kind in CONES else "cone"]
+    learned = record.strip(torch, lambda name: column(shape_value(call.function, name, given)))
+    low, apex, high = map(column, learned)
+    return torch.minimum(low, apex), apex, torch.maximum(high, apex)
 
 
 def _count(mask: Tensor) -> int:

@@ -10,11 +10,11 @@ from hyperstrip.data.dataset import Data, Split
 from hyperstrip.errors import InputError
 from hyperstrip.training.hardware import choose_hardware, stack_budget
 from hyperstrip.training.models import FILTERS, SMALLEST_IMAGE, weight_shapes
-from hyperstrip.training.plain import PlainStack
+from hyperstrip.training.runners.compiled.table_stack import TableStack
+from hyperstrip.training.runners.plain import PlainStack
+from hyperstrip.training.runners.stacked.activation_runs import can_stack
+from hyperstrip.training.runners.stacked.torch_stack import TABLE_ROWS_AT_ONCE, TorchStack
 from hyperstrip.training.spec import MEASURES, Recipe, Stack, Trial
-from hyperstrip.training.stacked.activations import can_stack
-from hyperstrip.training.stacked.stack import TABLE_ROWS_AT_ONCE, TorchStack
-from hyperstrip.training.table.stack import TableStack
 
 __all__ = ["choose_hardware", "open_stack", "plan_stacks"]
 
@@ -64,7 +64,7 @@ def _runner(data: Data, activation: Activation, width: int, recipe: Recipe) -> t
     if not can_stack(activation, width):
         return PlainStack
     compiled = (recipe.device, recipe.precision, recipe.dropout) == ("cpu", "fp32", 0)
-    return TableStack if compiled and data.is_table and activation.own is None else TorchStack
+    return TableStack if compiled and data.is_table and activation.body else TorchStack
 
 
 def _check_built_in(data: Data, width: int) -> None:

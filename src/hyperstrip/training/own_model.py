@@ -7,9 +7,9 @@ import torch
 from torch import Tensor, nn
 
 from hyperstrip.errors import InputError
-from hyperstrip.training.seeding import seeded
+from hyperstrip.training.measures import slopes_at, unit_measures
+from hyperstrip.training.randomness import seeded
 from hyperstrip.training.spec import Trial
-from hyperstrip.training.units import slopes_at, unit_measures
 
 _MARK = "_under_test"  # an attribute, so that it survives deep copies
 
@@ -25,7 +25,7 @@ def build(factory: Callable[..., Any], trial: Trial, device: torch.device) -> nn
     model = factory(activation, trial.width)
     if not isinstance(model, nn.Module):
         raise InputError(f"The factory gave a {type(model).__name__}. Return a torch module.")
-    if not _under_test(model):
+    if not under_test(model):
         raise InputError(
             "The model holds no layer made by activation(), so all activations would score "
             "the same. Call activation() wherever the activation under test belongs."
@@ -55,7 +55,7 @@ def measure_activations(model: nn.Module, run: Callable[[], object]) -> Tensor:
         axis = 1 if z.ndim >= 4 else -1
         found.append(unit_measures(layer, {}, z, slopes_at(layer.forward, z), axis))
 
-    hooks = [layer.register_forward_pre_hook(measure) for layer in _under_test(model)]
+    hooks = [layer.register_forward_pre_hook(measure) for layer in under_test(model)]
     run()
     for hook in hooks:
         hook.remove()
@@ -64,5 +64,34 @@ def measure_activations(model: nn.Module, run: Callable[[], object]) -> Tensor:
     return torch.stack(found).mean(0)
 
 
-def _under_test(model: nn.Module) -> list[nn.Module]:
+def under_test(model: nn.Module) -> list[nn.Module]:
     return [layer for layer in model.modules() if _MARK in layer.__dict__]
+
+
+def check_factory(factory: Callable[..., Any], trial: Trial, device: torch.device) -> None:
+    """Refuse faults that would train with no error, and give a wrong result."""
+    with seeded(trial.seed, device):
+        first, second = build(factory, trial, device), build(factory, trial, device)
+    theirs = set(_learned(second).values())
+    if shared := [name for name, place in _learned(first).items() if place in theirs]:
+        raise InputError(
+            f"The factory puts the same {shared[0]!r} into every model, so each trial would start "
+            "from what the last one learned. Build it in the factory, or use copy.deepcopy."
+        )
+    last = first
+    while isinstance(last, nn.Sequential):
+        last = last[-1]
+    if isinstance(last, nn.Sigmoid | nn.Softmax):
+        raise InputError(
+            f"The model ends in {type(last).__name__}, but its outputs are read as logits or as "
+            "standardized values. Remove that layer."
+        )
+
+
+def _learned(model: nn.Module) -> dict[str, int]:
+    """Where each tensor lies that training changes: a frozen BatchNorm's statistics too."""
+    return {
+        name: id(tensor) if nn.parameter.is_lazy(tensor) else tensor.data_ptr() or id(tensor)
+        for name, tensor in (*model.named_parameters(), *model.named_buffers())
+        if tensor.requires_grad or name.endswith("running_mean")
+    }

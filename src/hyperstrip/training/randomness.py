@@ -1,12 +1,17 @@
 """All that a seed decides. None of it depends on the trial's neighbours."""
 
 import math
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
+import torch
 
 from hyperstrip.kernels.jit import kernel
 
 PROBE_ROWS = 256
+_one_at_a_time = threading.RLock()
 
 
 @kernel
@@ -42,3 +47,16 @@ def glorot(shape: tuple[int, ...], seed: int, layer: int) -> np.ndarray:
 def torch_seed(seed: int, epoch: int, step: int = 0) -> int:
     """Seeds torch from this place on, so that a resumed trial draws the same dropout masks."""
     return int(np.random.SeedSequence([seed, epoch, step]).generate_state(1)[0])
+
+
+@contextmanager
+def seeded(seed: int, device: torch.device) -> Iterator[None]:
+    """Users' modules draw weights and dropout masks from the global generators."""
+    devices = [] if device.type == "cpu" else [device]
+    kind = "cuda" if device.type == "cpu" else device.type
+    with _one_at_a_time, torch.random.fork_rng(devices, device_type=kind):
+        torch.default_generator.manual_seed(seed)
+        if devices:
+            state = torch.Generator(device).manual_seed(seed).get_state()
+            torch.get_device_module(device).set_rng_state(state, device)
+        yield

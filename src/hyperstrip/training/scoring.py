@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from hyperstrip.kernels.jit import helper, inline, kernel
+from hyperstrip.kernels.matmul import aligned, padded
 from hyperstrip.kernels.simd import LANES, load, splat, store, total, where
 from hyperstrip.kernels.vector_math import exp, log
-from hyperstrip.training.matmul import aligned, padded
 from hyperstrip.training.spec import METRICS
 
 _BALANCED, _LOG_LOSS, _R2 = (METRICS.index(m) for m in ("balanced_accuracy", "log_loss", "r2"))

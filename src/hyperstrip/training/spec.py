@@ -2,16 +2,20 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
 from hyperstrip.activations import Activation
 
+if TYPE_CHECKING:
+    from torch import nn
+
 METRICS = ("accuracy", "balanced_accuracy", "auc", "log_loss", "r2")
 
+SCHEDULES = ("constant", "linear", "cosine")
+
 ADAM_BETAS, ADAM_EPSILON = (0.9, 0.999), 1e-8
-SMALL_SLOPE = 0.1
 
 MEASURES = (
     "train_loss",  # mean over the epoch's batches
@@ -55,6 +59,15 @@ class Recipe:
     """fp32 or bf16."""
     model: Callable[..., Any] | None = None
     """The user's `factory(activation, width)`; None for the built-in models."""
+    weight_decay: float = 0.0
+    """Decoupled, as in AdamW. It spares biases, norms and the activation's own parameters."""
+    schedule: str = "constant"
+    """One of `SCHEDULES`: the other two take the rate down to zero by the last step."""
+
+
+def rate_factor(schedule: int, progress: Any) -> Any:
+    """What multiplies the rate under `SCHEDULES[schedule]`, as `progress` goes from 0 to 1."""
+    return (1 + np.cos(np.pi * progress)) / 2 if schedule == 2 else 1 - schedule * progress
 
 
 class Stack(Protocol):
@@ -71,6 +84,9 @@ class Stack(Protocol):
         After `seconds`, a runner with long epochs pauses inside one, and returns the epochs that
         it finished. From the epoch in which a trial diverges, its measures are NaN.
         """
+
+    def network(self, index: int) -> "nn.Module":
+        """A copy of one trial's network, on the CPU and in eval mode. It takes scaled inputs."""
 
     def state(self) -> dict[str, np.ndarray]:
         """All that `restore` needs to go on exactly, as plain numeric arrays."""

@@ -109,6 +109,7 @@ def first_call(folder, *arguments, **variables):
     return subprocess.run(command, env=env, check=True, stdout=subprocess.PIPE, text=True).stdout
 
 
+@pytest.mark.slow
 def test_kernels_load_late_and_compile_once(tmp_path):
     assert "data saved" in first_call(tmp_path)
     again = first_call(tmp_path)
@@ -116,5 +117,6 @@ def test_kernels_load_late_and_compile_once(tmp_path):
     assert "data saved" not in again
 
 
+@pytest.mark.slow
 def test_with_no_writable_cache_on_a_cpu_without_extensions(tmp_path):
     assert "saved" not in first_call(tmp_path, "read-only", NUMBA_CPU_NAME="generic")

@@ -12,6 +12,8 @@ import torch
 
 import hyperstrip as hs
 
+pytestmark = pytest.mark.slow
+
 TYPES = {torch.float16: "fp16", torch.bfloat16: "bf16", torch.float32: "fp32"}
 TYPES |= {torch.float64: "fp64", torch.uint8: "u8"}
 

@@ -1,5 +1,5 @@
 """The three cones on PyTorch tensors. `dispatch` picks one of three ways for each call.
 
-`plain` is the formula under automatic differentiation, and defines the result. `native` is a few
-of torch's operations, for small tensors. `fused` runs the kernels of `cpu` or `cuda`.
+`traceable` is the formula under automatic differentiation, and defines the result. `native` is a
+few of torch's operations, for small tensors. `fused` runs the kernels of `cpu` or `cuda`.
 """

@@ -32,16 +32,16 @@ def cone_forward(z: Tensor, y: Tensor, bits: Tensor | None) -> None:
     _run_light(cpu_kernels.cone_forward, z, y, 0 if bits is None else bits.data_ptr())
 
 
-def cone_backward(grad: Tensor, bits: Tensor, by_z: Tensor) -> None:
-    _run_light(cpu_kernels.cone_backward, grad, by_z, bits.data_ptr())
+def cone_backward(grad: Tensor, bits: Tensor, grad_z: Tensor) -> None:
+    _run_light(cpu_kernels.cone_backward, grad, grad_z, bits.data_ptr())
 
 
 def parabolic_forward(z: Tensor, y: Tensor) -> None:
     _run_light(cpu_kernels.parabolic_forward, z, y)
 
 
-def parabolic_backward(grad: Tensor, z: Tensor, by_z: Tensor) -> None:
-    _run_light(cpu_kernels.parabolic_backward, grad, by_z, z.data_ptr())
+def parabolic_backward(grad: Tensor, z: Tensor, grad_z: Tensor) -> None:
+    _run_light(cpu_kernels.parabolic_backward, grad, grad_z, z.data_ptr())
 
 
 def parameterized_forward(z: Tensor, y: Tensor, vectors: list[Tensor], inner: int) -> None:
@@ -53,13 +53,18 @@ def parameterized_forward(z: Tensor, y: Tensor, vectors: list[Tensor], inner: in
 
 
 def parameterized_backward(
-    grad: Tensor, z: Tensor, by_z: Tensor, vectors: list[Tensor], inner: int
+    grad: Tensor, z: Tensor, grad_z: Tensor, vectors: list[Tensor], inner: int
 ) -> tuple[Tensor, ...]:
     (alpha, _, gamma), inner, repeats = _fill_lanes(z, vectors, inner)
     size, channels = z.numel(), alpha.numel()
     span, width = _heavy_span(z, channels, inner), 1 if inner == 1 else LANES
     sums = alpha.new_zeros(-(-size // span), 3, channels, width)
-    tensors = *map(Tensor.data_ptr, (grad, z, by_z, sums)), span, alpha.data_ptr(), gamma.data_ptr()
+    tensors = (
+        *map(Tensor.data_ptr, (grad, z, grad_z, sums)),
+        span,
+        alpha.data_ptr(),
+        gamma.data_ptr(),
+    )
     run(cpu_kernels.parameterized_backward, z.dtype, size, span, *tensors, channels, inner)
     sums = sums.sum((0, 3))
     return (sums if repeats is None else sums.view(3, *repeats).sum((1, 3))).unbind()

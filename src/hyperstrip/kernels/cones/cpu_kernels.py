@@ -3,10 +3,10 @@
 import math
 from typing import Any
 
+from hyperstrip.kernels import curves
 from hyperstrip.kernels.cones.bits import copy_flipped, write_bits
 from hyperstrip.kernels.cones.jobs import arguments, claim
 from hyperstrip.kernels.cones.lanes import before, read, read_one, working, write
-from hyperstrip.kernels.cones.power import LN2, log2_parts, power
 from hyperstrip.kernels.jit import inline, kernel
 from hyperstrip.kernels.simd import LANES, where
 
@@ -17,21 +17,20 @@ def cone_forward(job: Any) -> None:
     start, stop = claim(job)
     while start < stop:
         for i in range(start, stop, LANES):
-            v = read(job, z, i, stop)
-            beyond = v > 1.0
-            write(job, y, i, stop, stream, where(beyond, 2.0 - v, v))
+            value, slope = curves.cone(read(job, z, i, stop))
+            write(job, y, i, stop, stream, value)
             if bits:
-                write_bits(bits, i, beyond)
+                write_bits(bits, i, slope < 0.0)
         start, stop = claim(job)
 
 
 @kernel
 def cone_backward(job: Any) -> None:
-    grad, by_z, stream, bits = arguments(job, 4)
+    grad, grad_z, stream, bits = arguments(job, 4)
     start, stop = claim(job)
     while start < stop:
         for i in range(start, stop, LANES):
-            copy_flipped(job, grad, by_z, i, stop, stream, bits)
+            copy_flipped(job, grad, grad_z, i, stop, stream, bits)
         start, stop = claim(job)
 
 
@@ -41,19 +40,18 @@ def parabolic_forward(job: Any) -> None:
     start, stop = claim(job)
     while start < stop:
         for i in range(start, stop, LANES):
-            v = read(job, z, i, stop)
-            write(job, y, i, stop, stream, v * (2.0 - v))
+            write(job, y, i, stop, stream, curves.parabolic_cone(read(job, z, i, stop))[0])
         start, stop = claim(job)
 
 
 @kernel
 def parabolic_backward(job: Any) -> None:
-    grad, by_z, stream, z = arguments(job, 4)
+    grad, grad_z, stream, z = arguments(job, 4)
     start, stop = claim(job)
     while start < stop:
         for i in range(start, stop, LANES):
-            slope = 2.0 - 2.0 * read(job, z, i, stop)
-            write(job, by_z, i, stop, stream, slope * read(job, grad, i, stop))
+            slope = curves.parabolic_cone(read(job, z, i, stop))[1]
+            write(job, grad_z, i, stop, stream, slope * read(job, grad, i, stop))
         start, stop = claim(job)
 
 
@@ -94,10 +92,9 @@ def parameterized_forward(job: Any) -> None:
         for i in range(start, end, LANES):
             alpha = _parameter(job, alphas, channel, channels, inner)
             beta = _parameter(job, betas, channel, channels, inner)
-            distance = abs(read(job, z, i, end) - _parameter(job, gammas, channel, channels, inner))
-            whole, rest = log2_parts(distance)
-            drop = where(alpha == 2.0, distance * distance, power(distance, whole, rest, alpha))
-            write(job, y, i, end, False, _tidy_nan(beta - where(distance == 0.0, 0.0, drop)))
+            gamma = _parameter(job, gammas, channel, channels, inner)
+            value = curves.parameterized_cone(read(job, z, i, end), alpha, beta, gamma)[0]
+            write(job, y, i, end, False, _tidy_nan(value))
             channel += LANES if inner == 1 else 0
         start, stop = (end, stop) if end < stop else claim(job)
 
@@ -105,22 +102,19 @@ def parameterized_forward(job: Any) -> None:
 @kernel
 def parameterized_backward(job: Any) -> None:
     """Each span adds the gradients of α, β and γ into three rows of its own."""
-    grad, z, by_z, sums, span, alphas, gammas, channels, inner = arguments(job, 9)
+    grad, z, grad_z, sums, span, alphas, gammas, channels, inner = arguments(job, 9)
     start, stop = claim(job)
     while start < stop:
         channel, end = _run_at(start, stop, channels, inner)
         row = start // span * 3
         for i in range(start, end, LANES):
             g, alpha = read(job, grad, i, end), _parameter(job, alphas, channel, channels, inner)
-            offset = read(job, z, i, end) - _parameter(job, gammas, channel, channels, inner)
-            distance = where(before(job, i, end), abs(offset), 0.0)
-            whole, rest = log2_parts(distance)
-            steepness = power(distance, whole, rest, alpha - 1.0)
-            pull = g * where(distance == 0.0, where(alpha == 1.0, 1.0, 0.0), steepness)
-            by_gamma = where(offset > 0.0, alpha, -alpha) * pull
-            write(job, by_z, i, end, False, _tidy_nan(-by_gamma))
-            _add(job, sums, row, channel, channels, inner, pull * distance * (whole + rest) * -LN2)
+            gamma = _parameter(job, gammas, channel, channels, inner)
+            v = where(before(job, i, end), read(job, z, i, end), gamma)  # spare lanes stay finite
+            _, slope, grad_alpha = curves.parameterized_cone(v, alpha, 0.0, gamma)
+            write(job, grad_z, i, end, False, _tidy_nan(g * slope))
+            _add(job, sums, row, channel, channels, inner, g * grad_alpha)
             _add(job, sums, row + 1, channel, channels, inner, g)
-            _add(job, sums, row + 2, channel, channels, inner, by_gamma)
+            _add(job, sums, row + 2, channel, channels, inner, -g * slope)
             channel += LANES if inner == 1 else 0
         start, stop = (end, stop) if end < stop else claim(job)

@@ -30,16 +30,16 @@ def cone_forward(z: Tensor, y: Tensor, bits: Tensor | None) -> None:
     _launch_flat(cuda_kernels.cone_forward, z, y, bits)
 
 
-def cone_backward(grad: Tensor, bits: Tensor, by_z: Tensor) -> None:
-    _launch_flat(cuda_kernels.cone_backward, grad, bits, by_z)
+def cone_backward(grad: Tensor, bits: Tensor, grad_z: Tensor) -> None:
+    _launch_flat(cuda_kernels.cone_backward, grad, bits, grad_z)
 
 
 def parabolic_forward(z: Tensor, y: Tensor) -> None:
     _launch_flat(cuda_kernels.parabolic_forward, z, y)
 
 
-def parabolic_backward(grad: Tensor, z: Tensor, by_z: Tensor) -> None:
-    _launch_flat(cuda_kernels.parabolic_backward, grad, z, by_z)
+def parabolic_backward(grad: Tensor, z: Tensor, grad_z: Tensor) -> None:
+    _launch_flat(cuda_kernels.parabolic_backward, grad, z, grad_z)
 
 
 def parameterized_forward(z: Tensor, y: Tensor, vectors: list[Tensor], inner: int) -> None:
@@ -50,13 +50,13 @@ def parameterized_forward(z: Tensor, y: Tensor, vectors: list[Tensor], inner: in
 
 
 def parameterized_backward(
-    grad: Tensor, z: Tensor, by_z: Tensor, vectors: list[Tensor], inner: int
+    grad: Tensor, z: Tensor, grad_z: Tensor, vectors: list[Tensor], inner: int
 ) -> tuple[Tensor, ...]:
     alpha, _, gamma = vectors
     tiling = _tiling(z.numel(), vectors[0].numel(), inner)
     slots = tiling.across * tiling.rows if tiling.by_row else tiling.down * tiling.columns
     sums = alpha.new_empty(slots // tiling.channels, tiling.channels, 3)
-    tensors = grad, z, by_z, sums, alpha, gamma
+    tensors = grad, z, grad_z, sums, alpha, gamma
     _launch(cuda_kernels.parameterized_backward, tiling.down * tiling.across, *tensors, *tiling)
     return sums.sum(0).T.contiguous().unbind()
 

@@ -44,12 +44,12 @@ def cone_forward(z, y, bits, size, BLOCK: tl.constexpr):
 
 
 @triton.jit
-def cone_backward(grad, bits, by_z, size, BLOCK: tl.constexpr):
+def cone_backward(grad, bits, grad_z, size, BLOCK: tl.constexpr):
     octets, offsets = _octets(BLOCK)
     packed = tl.load(bits + octets, mask=octets * 8 < size, other=0).to(tl.int32)
     beyond = ((packed[:, None] >> tl.arange(0, 8)[None, :]) & 1) == 1
     g = _read(grad, offsets, offsets < size)
-    _write(by_z, offsets, offsets < size, tl.where(beyond, -g, g))
+    _write(grad_z, offsets, offsets < size, tl.where(beyond, -g, g))
 
 
 @triton.jit
@@ -60,10 +60,10 @@ def parabolic_forward(z, y, size, BLOCK: tl.constexpr):
 
 
 @triton.jit
-def parabolic_backward(grad, z, by_z, size, BLOCK: tl.constexpr):
+def parabolic_backward(grad, z, grad_z, size, BLOCK: tl.constexpr):
     offsets = _span(tl.program_id(0), BLOCK)
     slope = 2 - 2 * _read(z, offsets, offsets < size)
-    _write(by_z, offsets, offsets < size, slope * _read(grad, offsets, offsets < size))
+    _write(grad_z, offsets, offsets < size, slope * _read(grad, offsets, offsets < size))
 
 
 @triton.jit
@@ -115,7 +115,7 @@ def parameterized_forward(
 
 @triton.jit
 def parameterized_backward(
-    grad, z, by_z, sums, alphas, gammas, rows, columns, channels,
+    grad, z, grad_z, sums, alphas, gammas, rows, columns, channels,
     ROWS: tl.constexpr, COLUMNS: tl.constexpr, BY_ROW: tl.constexpr,
 ):  # fmt: skip
     """Each tile writes its own partial sums, three to a channel, so no atomics are needed."""
@@ -127,8 +127,8 @@ def parameterized_backward(
     distance = tl.where(offset == 0, 1.0, tl.abs(offset))
     steepness, log2 = _power(distance, alpha - 1, z.dtype.element_ty)
     pull = g * tl.where((offset == 0) & (alpha != 1), 0.0, steepness)
-    by_gamma = tl.where(offset > 0, alpha, -alpha) * pull
-    _write(by_z, offsets, inside, -by_gamma)
+    grad_gamma = tl.where(offset > 0, alpha, -alpha) * pull
+    _write(grad_z, offsets, inside, -grad_gamma)
 
     across = (columns - 1) // COLUMNS + 1
     if BY_ROW:
@@ -136,7 +136,7 @@ def parameterized_backward(
     else:
         slot, used = (tl.program_id(0) // across).to(tl.int64) * columns + column, column < columns
     axis: tl.constexpr = 1 if BY_ROW else 0
-    by_alpha = tl.sum(pull * distance * log2, axis, keep_dims=True)
-    _write(sums, 3 * slot, used, by_alpha * tl.full((), -0.6931471805599453, by_alpha.dtype))
+    grad_alpha = tl.sum(pull * distance * log2, axis, keep_dims=True)
+    _write(sums, 3 * slot, used, grad_alpha * tl.full((), -0.6931471805599453, grad_alpha.dtype))
     _write(sums, 3 * slot + 1, used, tl.sum(g, axis, keep_dims=True))
-    _write(sums, 3 * slot + 2, used, tl.sum(by_gamma, axis, keep_dims=True))
+    _write(sums, 3 * slot + 2, used, tl.sum(grad_gamma, axis, keep_dims=True))

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from hyperstrip.formulas import LOG_ALPHA_LIMIT
-from hyperstrip.kernels.cones import fused, native, plain
+from hyperstrip.kernels.cones import fused, native, traceable
 from hyperstrip.kernels.cones.eager import is_eager, is_ordinary
 
 DTYPES = (torch.float32, torch.bfloat16, torch.float16, torch.float64)
@@ -22,7 +22,7 @@ CUDA_BYTES = 2**27
 
 def cone(z: Tensor, inplace: bool) -> Tensor:
     if not _is_supported(z) or (inplace and _must_not_change(z)):
-        return plain.cone(z, inplace)
+        return traceable.cone(z, inplace)
     if _is_large(z) and (kernels := kernels_for(z.device, z.dtype)):
         return fused.cone(kernels, z, inplace)
     return native.cone(z, inplace)
@@ -30,7 +30,7 @@ def cone(z: Tensor, inplace: bool) -> Tensor:
 
 def parabolic_cone(z: Tensor) -> Tensor:
     if not _is_supported(z):
-        return plain.parabolic_cone(z)
+        return traceable.parabolic_cone(z)
     if _is_large(z) and (kernels := kernels_for(z.device, z.dtype)):
         return fused.parabolic_cone(kernels, z)
     return native.parabolic_cone(z)
@@ -44,7 +44,7 @@ def parameterized_cone(z: Tensor, parameters: list[Tensor], dim: int) -> Tensor:
             vectors = [p if p.ndim == 1 else p.reshape(-1) for p in parameters]
             return fused.parameterized_cone(kernels, z, vectors, max(axes, default=0))
     alpha, beta, gamma = parameters
-    return plain.parameterized_cone(z, alpha, beta, gamma, dim)
+    return traceable.parameterized_cone(z, alpha, beta, gamma, dim)
 
 
 def alpha_from_log(log_alpha: Tensor) -> Tensor:
@@ -53,7 +53,7 @@ def alpha_from_log(log_alpha: Tensor) -> Tensor:
         values = log_alpha.tolist()
         if min(values) > -LOG_ALPHA_LIMIT and max(values) < LOG_ALPHA_LIMIT:
             return log_alpha.exp()
-    return plain.alpha_from_log(log_alpha)
+    return traceable.alpha_from_log(log_alpha)
 
 
 @cache

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from hyperstrip.kernels.cones import plain
+from hyperstrip.kernels.cones import traceable
 from hyperstrip.kernels.cones.eager import is_eager
 from hyperstrip.kernels.cones.memory import dense, output_for, with_strides
 
@@ -76,9 +76,9 @@ class _Cone(torch.autograd.Function):
             slope = (1 - 2 * beyond.to(grad.dtype)).as_strided(grad.shape, ctx.strides)
             return slope * grad + ctx.link.sum(), None
         source = with_strides(grad, ctx.strides)
-        by_z = output_for(source, grad)
-        ctx.kernels.cone_backward(source, bits, by_z)
-        return by_z, None
+        grad_z = output_for(source, grad)
+        ctx.kernels.cone_backward(source, bits, grad_z)
+        return grad_z, None
 
 
 class _ParabolicCone(torch.autograd.Function):
@@ -95,12 +95,12 @@ class _ParabolicCone(torch.autograd.Function):
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
         (z,) = ctx.saved_tensors
         if not _is_first_order(grad):
-            return ((2 - 2 * z.to(plain.working_dtype(z))) * grad).to(z.dtype), None
+            return ((2 - 2 * z.to(traceable.working_dtype(z))) * grad).to(z.dtype), None
         z = dense(z)
         source = with_strides(grad, z.stride())
-        by_z = output_for(source, grad)
-        ctx.kernels.parabolic_backward(source, z, by_z)
-        return by_z, None
+        grad_z = output_for(source, grad)
+        ctx.kernels.parabolic_backward(source, z, grad_z)
+        return grad_z, None
 
 
 class _ParameterizedCone(torch.autograd.Function):
@@ -119,14 +119,16 @@ class _ParameterizedCone(torch.autograd.Function):
             return *_differentiate_formula(grad, [z, *vectors], ctx.dim), None, None
         z = dense(z)
         source = with_strides(grad, z.stride())
-        by_z = output_for(source, grad)
-        sums = ctx.kernels.parameterized_backward(source, z, by_z, *_channels(z, vectors, ctx.dim))
-        return by_z, *sums, None, None  # autograd sums and casts each to fit its parameter
+        grad_z = output_for(source, grad)
+        sums = ctx.kernels.parameterized_backward(
+            source, z, grad_z, *_channels(z, vectors, ctx.dim)
+        )
+        return grad_z, *sums, None, None  # autograd sums and casts each to fit its parameter
 
 
 def _channels(z: Tensor, vectors: list[Tensor], dim: int) -> tuple[list[Tensor], int]:
     """α, β and γ as kernels read them, and how many neighbours in memory share a channel."""
-    dtype, count = plain.working_dtype(z), max(map(Tensor.numel, vectors))
+    dtype, count = traceable.working_dtype(z), max(map(Tensor.numel, vectors))
     ready = [
         v
         if v.dtype == dtype and v.numel() == count and v.is_contiguous()
@@ -141,7 +143,7 @@ def _differentiate_formula(grad: Tensor, saved: list[Tensor], dim: int) -> list[
     with torch.enable_grad():
         # Aliases keep the derivatives partial where one input was computed from another.
         z, alpha, beta, gamma = inputs = [tensor.view_as(tensor) for tensor in saved]
-        y = plain.parameterized_cone(z, alpha, beta, gamma, dim)
+        y = traceable.parameterized_cone(z, alpha, beta, gamma, dim)
     wanted = [tensor for tensor in inputs if tensor.requires_grad]
     found = iter(torch.autograd.grad(y, wanted, grad, create_graph=create_graph))
     return [next(found) if tensor.requires_grad else None for tensor in inputs]

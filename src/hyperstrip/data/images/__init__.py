@@ -1,0 +1,1 @@
+"""Images: folders, archives, CIFAR-10 and downloads."""

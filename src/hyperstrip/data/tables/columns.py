@@ -1,0 +1,159 @@
+"""Whether a column holds numbers, dates or categories."""
+
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from hyperstrip.data.tables import spellings
+from hyperstrip.data.tables.cells import Table
+from hyperstrip.data.tables.labels import Column, Spelling, categories
+from hyperstrip.data.tables.marks import DecimalMarks, is_day_first
+from hyperstrip.data.tables.spellings import Numerals, matches, to_numpy
+from hyperstrip.errors import InputError
+from hyperstrip.text import counted, quoted
+
+FEW_LEVELS = 20
+FEW_WORDS = 3
+STRAY_SHARE = 0.1
+CURRENCIES = {*"$€£¥₹"}
+
+
+class ColumnReader:
+    def __init__(self, table: Table, decimal: str | None = None) -> None:
+        self.table = replace(table, columns=[_simplified(column) for column in table.columns])
+        self.marks = DecimalMarks(self.table, decimal)
+
+    def read(self, index: int, keep_words: bool = False) -> Column:
+        """With `keep_words`, any word among numbers makes the column one of categories."""
+        cells = self.table.columns[index]
+        if cells.type != pa.string():
+            return _typed(cells)
+        if numbers := self._bare_numbers(index):
+            return numbers
+        text = categories(cells)
+        parsed = self._parse(index, text, Spelling())
+        return text if parsed is None else self._weigh_words(text, *parsed, keep_words)
+
+    def read_as(self, index: int, kind: str, usual: Spelling) -> Column:
+        """The column as numbers or dates, with any other cell missing."""
+        cells = self.table.columns[index]
+        if cells.type != pa.string() and not pa.types.is_dictionary(cells.type):
+            column = _typed(cells)
+        elif numbers := self._bare_numbers(index):
+            column = numbers
+        else:
+            text = categories(cells)
+            parsed, _ = self._parse(index, text, usual, kind) or (text, None)
+            column = replace(parsed, values=np.append(parsed.values, np.nan)[text.values])
+        if column.kind != kind and not column.missing.all():
+            raise InputError(
+                f"{quoted(self.table.name(index))} in {self.table.source} holds no {kind}s, as it "
+                f"did in training. Give it {kind}s."
+            )
+        return column
+
+    def _bare_numbers(self, index: int) -> Column | None:
+        cells = self.table.columns[index].cast(pa.string())
+        mark = self.marks.evident(index)
+        numbers = spellings.plain_numbers(cells, mark or ".")
+        if numbers is None or (not mark and _has_point(cells)):
+            return None
+        return replace(_finite(numbers), spelling=Spelling(mark))
+
+    def _parse(
+        self, index: int, text: Column, usual: Spelling, kind: str | None = None
+    ) -> tuple[Column, np.ndarray] | None:
+        """The labels as numbers or dates, and which of them say "no value".
+
+        None if most are neither, unless a `kind` is expected.
+        """
+        labels = text.labels
+        assert labels is not None
+        gaps = matches(labels, spellings.NO_VALUE)
+        counts = np.bincount(text.values + 1, minlength=len(labels) + 1)[1:] * ~gaps
+
+        def most(found: np.ndarray) -> bool:
+            return 2 * counts[found].sum() > counts.sum() or 2 * found.sum() > (~gaps).sum()
+
+        if kind == "date" or most(matches(labels, spellings.DATE)):
+            day_first = is_day_first(labels, self.table.name(index), usual.day_first)
+            days = spellings.date_days(labels, day_first is not False)  # dots put the day first
+            if kind == "date" or most(~np.isnan(days)):
+                return Column("date", days, spelling=Spelling(day_first=day_first)), gaps
+        if most(matches(labels, spellings.CLOCK)):
+            return Column("number", spellings.clock_seconds(labels)), gaps
+        numerals = Numerals(labels)
+        if not (kind or most(numerals.is_number)):
+            return None
+        mark = self.marks.settle(index, labels, numerals, usual.mark)
+        values = numerals.values(mark)
+        units = np.where(numerals.is_number, numerals.units(), "")
+        is_bare = (units == "") & ((values == 0) | bool(kind))
+        unit = usual.unit if kind else _usual_unit(units, counts * (numerals.is_number & ~is_bare))
+        # 5 kg and 300 g, or 900 and 1.2k, cannot be compared by their digits.
+        fits = is_bare | np.isin(units, [unit, ""] if unit in CURRENCIES else [unit])
+        values[~fits | np.isinf(values)] = np.nan
+        has_mark = (numerals.only(mark) | numerals.ambiguous).any()
+        return Column("number", values, spelling=Spelling(mark if has_mark else None, unit)), gaps
+
+    def _weigh_words(
+        self, text: Column, parsed: Column, gaps: np.ndarray, keep_words: bool
+    ) -> Column:
+        """Words among numbers are slips, or levels such as "3+", or the sign of a code."""
+        assert text.labels is not None
+        words = np.isnan(parsed.values) & ~(gaps & (not keep_words))
+        strays = np.append(words, False)[text.values]
+        column = replace(parsed, values=np.append(parsed.values, np.nan)[text.values])
+        if not strays.any():
+            return column
+        row, count = int(strays.argmax()), int(strays.sum())
+        example = f"{quoted(text.labels[text.values[row]].as_py())} in {self.table.place(row)}"
+        mixed = f"it mixes {parsed.kind}s with text such as {example}"
+        if keep_words or (len(words) <= FEW_LEVELS and count > max(1, len(strays) / 100)):
+            return replace(text, remark=f"taken as categories, as {mixed}")
+        if count <= STRAY_SHARE * len(strays) or words.sum() <= FEW_WORDS:
+            unread = f"{counted(count, 'cell')} with no {parsed.kind}"
+            return replace(column, remark=f"{unread} taken as missing, such as {example}")
+        return replace(column, kind="unusable", remark=mixed)
+
+
+def _simplified(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Whatever is best read from its spelling becomes plain text."""
+    kind = cells.type.value_type if pa.types.is_dictionary(cells.type) else cells.type
+    is_text = kind in (pa.large_string(), pa.string_view(), pa.string(), pa.bool_(), pa.null())
+    return cells.cast(pa.string()) if is_text or pa.types.is_time(kind) else cells
+
+
+def _typed(cells: pa.ChunkedArray) -> Column:
+    kind = cells.type
+    if pa.types.is_dictionary(kind) and pa.types.is_primitive(kind.value_type):
+        return replace(categories(cells), remark="taken as categories, as its type says")
+    if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
+        return Column("date", spellings.as_days(to_numpy(cells)))
+    if pa.types.is_duration(kind):
+        return Column("number", to_numpy(cells) / np.timedelta64(1, "s"))
+    if pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind):
+        return _finite(to_numpy(cells.cast(pa.float64(), safe=False)))
+    return Column("unusable", np.full(len(cells), np.nan), remark=f"its type is {kind}")
+
+
+def _finite(numbers: np.ndarray) -> Column:
+    infinite = np.isinf(numbers)
+    if not infinite.any():
+        return Column("number", numbers)
+    remark = f"{counted(infinite.sum(), 'infinite value')} taken as missing"
+    return Column("number", np.where(infinite, np.nan, numbers), remark=remark)
+
+
+def _has_point(cells: pa.ChunkedArray) -> bool:
+    return pc.any(pc.match_substring(cells, ".")).as_py()
+
+
+def _usual_unit(units: np.ndarray, counts: np.ndarray) -> str:
+    kinds = pc.dictionary_encode(pa.array(units, pa.string()))
+    named = set(kinds.dictionary.to_pylist()) - {""}
+    if len(named) == 1 and named <= CURRENCIES:  # it may be left off most cells
+        return named.pop()
+    return kinds.dictionary[np.bincount(to_numpy(kinds.indices), counts).argmax()].as_py()

@@ -1,0 +1,177 @@
+"""CSV and its kin, as a grid of text."""
+
+import codecs
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Callable
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+
+from hyperstrip.data import limits
+from hyperstrip.data.tables.cells import Table
+from hyperstrip.data.tables.spellings import matches
+from hyperstrip.errors import InputError
+
+DELIMITERS = [",", ";", "\t", "|"]
+# One code page for each script: a few accents cannot tell those of one script apart.
+ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
+ENCODINGS += ["cp1252", "cp1251", "gb18030", "cp932", "cp949"]
+SAMPLE_LINES = 200
+SAMPLE_CHARACTERS = 100_000
+SNIFFED_CHARACTERS = 1500
+FEW_LINES = 10
+BLOCK_BYTES = 1 << 22
+
+
+def read_delimited(path: Path, encoding: str | None, notes: list[str]) -> Table:
+    content = _as_utf8(path, encoding).removeprefix(codecs.BOM_UTF8).replace(b"\0", b"")
+    sample = _sample(content)
+    delimiter, quote = _dialect(sample, path)
+    if f"{delimiter} {quote}" in sample:  # Arrow sees a quote only at the very start of a cell
+        content = content.replace(f"{delimiter} {quote}".encode(), f"{delimiter}{quote}".encode())
+        sample = _sample(content)
+    try:
+        columns, ragged = parse_grid(content, sample, delimiter, quote)
+    except (pa.ArrowInvalid, csv.Error) as error:
+        raise InputError(f"{path.name} has a quote that is never closed. Close it.") from error
+    rows = np.arange(1, len(columns[0]) + 1)
+    mark = "." if delimiter == "," else None
+    table = Table(path.name, columns, rows, ragged=ragged, usual_mark=mark)
+    if quote.encode() in content:
+        _check_quotes(table, content, quote, notes)
+    return table
+
+
+def _as_utf8(path: Path, encoding: str | None) -> bytes:
+    import chardet
+
+    content = path.read_bytes()
+    if encoding is None:
+        guess = chardet.detect(content, max_bytes=len(content) + 1, include_encodings=ENCODINGS)
+        encoding = guess["encoding"]
+    if encoding is None:
+        raise InputError(
+            f"{path.name} is not text. Give a CSV, TSV, xlsx or Parquet file, or its --encoding."
+        )
+    try:
+        text = content.decode(encoding)
+        return content if encoding in ("ascii", "utf-8") else text.encode()
+    except (LookupError, UnicodeError) as error:
+        raise InputError(
+            f"{path.name} cannot be read as {encoding!r}. Give its --encoding, such as cp1252."
+        ) from error
+
+
+def _sample(content: bytes) -> str:
+    """Lines from a little way in, below any titles."""
+    lines: list[str] = []
+    for line in islice(re.finditer(rb"[^\r\n]+", content), SAMPLE_LINES):
+        if line.start() > SAMPLE_CHARACTERS and len(lines) > 3:
+            break
+        lines.append(line[0].decode())
+    start = len(lines) // 2 if len(lines) > FEW_LINES else 0
+    while start and "".join(lines[:start]).count('"') % 2:  # not from inside a quoted cell
+        start -= 1
+    return "\n".join(lines[start:])
+
+
+def _check_quotes(table: Table, content: bytes, quote: str, notes: list[str]) -> None:
+    """A stray quote swallows the rows that follow it."""
+    last = table.ragged.get(table.rows[-1], [table.columns[-1][-1].as_py()])[-1]
+    if re.search(r"[\r\n]\S", last) and not content[-100:].rstrip().endswith(quote.encode()):
+        raise InputError(
+            f"A quote in row {table.rows[-1]} of {table.source} is never closed. Close it."
+        )
+    if content.count(b"\n") > len(table.rows):
+        broken = np.any([matches(column, r"\n") for column in table.columns], axis=0)
+        if broken.any():
+            notes.append(f"Quoted cells span several lines in {table.places(broken)}")
+
+
+def _dialect(sample: str, path: Path) -> tuple[str, str]:
+    import clevercsv
+
+    if not sample.strip():
+        raise InputError(f"{path.name} is empty. Give a table with a row for each example.")
+    dialect = clevercsv.Detector().detect(_opening(sample), delimiters=DELIMITERS)
+    if dialect is None or dialect.delimiter not in DELIMITERS:
+        raise InputError(
+            f"Found no columns in {path.name}. Give features and a target, "
+            "separated by commas, semicolons, tabs or bars."
+        )
+    return dialect.delimiter, "'" if dialect.quotechar == "'" else '"'
+
+
+def _opening(sample: str) -> str:
+    """A few whole rows, since the sniffer is slow."""
+    for lines, end in enumerate(re.finditer("\n", sample), 1):
+        opening = sample[: end.start()]
+        if lines > 1 and len(opening) > SNIFFED_CHARACTERS and opening.count('"') % 2 == 0:
+            return opening
+    return sample
+
+
+def parse_grid(
+    content: bytes, sample: str, delimiter: str, quote: str
+) -> tuple[list[pa.ChunkedArray], dict[int, list[str]]]:
+    """Every row, cut or padded to the usual width, and the whole of those that had another."""
+    ragged: dict[int, str] = {}
+
+    def cells(text: str) -> list[list[str]]:
+        return list(csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, quotechar=quote))
+
+    def set_aside(row: pyarrow.csv.InvalidRow) -> str:
+        ragged[row.number] = row.text
+        return "skip"
+
+    widths = Counter(len(row) for row in cells(sample))
+    width = max(widths, key=lambda width: (width > 1, widths[width], width))
+    limits.check_columns(width)
+    try:
+        return _read(content, width, delimiter, quote).columns, {}
+    except pa.ArrowInvalid:
+        grid = _read(content, width, delimiter, quote, set_aside)
+    rows = {number: cells(text)[0] for number, text in ragged.items()}
+    return _with_rows(grid, rows).columns, rows
+
+
+def _read(
+    content: bytes, width: int, delimiter: str, quote: str, on_ragged: Callable | None = None
+) -> pa.Table:
+    names = [str(column) for column in range(width)]
+    return pyarrow.csv.read_csv(
+        pa.py_buffer(content),
+        pyarrow.csv.ReadOptions(
+            use_threads=on_ragged is None,  # only one thread can number the rows
+            column_names=names,
+            block_size=max(BLOCK_BYTES, 4096 * width),
+        ),
+        pyarrow.csv.ParseOptions(
+            delimiter=delimiter,
+            quote_char=quote,
+            newlines_in_values=quote.encode() in content,
+            ignore_empty_lines=False,
+            invalid_row_handler=on_ragged,
+        ),
+        pyarrow.csv.ConvertOptions(
+            check_utf8=False, column_types=dict.fromkeys(names, pa.string())
+        ),
+    )
+
+
+def _with_rows(grid: pa.Table, rows: dict[int, list[str]]) -> pa.Table:
+    """Put rows back at their numbers."""
+    if not rows:
+        return grid
+    fitted = [(row + [""] * grid.num_columns)[: grid.num_columns] for row in rows.values()]
+    extra = pa.table([pa.array(column) for column in zip(*fitted, strict=True)], schema=grid.schema)
+    is_extra = np.zeros(len(grid) + len(extra), bool)
+    is_extra[np.array(list(rows)) - 1] = True
+    order = np.where(is_extra, len(grid) + is_extra.cumsum(), (~is_extra).cumsum()) - 1
+    return pa.concat_tables([grid, extra]).take(order)

@@ -1,0 +1,80 @@
+"""The target as classes or as a quantity."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from hyperstrip.data import limits
+from hyperstrip.data.tables.labels import Column
+from hyperstrip.errors import InputError
+from hyperstrip.text import quoted
+
+FEW_CLASSES = 10
+SOME_CLASSES = 20
+
+
+class Target(NamedTuple):
+    y: np.ndarray
+    classes: tuple[str, ...]
+
+
+def encode_target(name: str, column: Column, task: str | None, notes: list[str]) -> Target:
+    """`column` has no missing values."""
+    if column.kind in ("date", "unusable"):
+        why = column.remark or "it holds dates"
+        raise InputError(f"{quoted(name)} cannot be the target: {why}. Give another --target.")
+    values, counts = np.unique(column.values, return_counts=True)
+    if len(values) < 2:
+        raise InputError(
+            f"The target {quoted(name)} has only one class or value. "
+            "Give data with at least two, or another --target."
+        )
+    if column.labels is not None:
+        names = column.labels.take(values).to_pylist()
+        _check_labels(name, names, len(column.values), task)
+    elif task == "regression" or (task is None and not _are_classes(values, counts)):
+        if task is None and _are_whole(values):
+            notes.append(_guess_note(name, "a quantity", "classification"))
+        return Target(column.values.astype(np.float64), ())
+    else:
+        names = [f"{value:.15g}" for value in values + 0]
+        if task is None and len(values) > 2:
+            notes.append(_guess_note(name, "classes", "regression"))
+    limits.check_limit(
+        len(names), limits.CLASSES, f"classes in {quoted(name)}", "Give another --target or --task"
+    )
+    return Target(values.searchsorted(column.values).astype(np.int64), tuple(names))
+
+
+def _check_labels(name: str, labels: list[str], rows: int, task: str | None) -> None:
+    if task == "regression":
+        raise InputError(
+            f"Regression needs numbers, but {quoted(name)} holds labels such as "
+            f"{quoted(labels[0])}. Give another --target or --task."
+        )
+    if task is None and len(labels) > max(FEW_CLASSES, rows / 2):
+        raise InputError(
+            f"The target {quoted(name)} has {len(labels):,} different labels in {rows:,} rows. "
+            "Give --target the column to predict."
+        )
+
+
+def _are_classes(values: np.ndarray, counts: np.ndarray) -> bool:
+    """Class numbers are few, or else all well filled. A count thins out toward its ends."""
+    if len(values) == 2:
+        return True
+    if not _are_whole(values) or counts.max() == 1:
+        return False
+    if len(values) <= FEW_CLASSES:
+        return True
+    is_numbering = values[0] in (0, 1) and np.ptp(values) == len(values) - 1
+    is_even = counts.min() >= max(3, counts.max() / 10)
+    return bool(is_even and (len(values) <= SOME_CLASSES or is_numbering))
+
+
+def _are_whole(values: np.ndarray) -> bool:
+    return not (values % 1).any()
+
+
+def _guess_note(name: str, taken_as: str, other_task: str) -> str:
+    return f"{quoted(name)} holds whole numbers, taken as {taken_as}; or give --task {other_task}"

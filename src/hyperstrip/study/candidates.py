@@ -1,0 +1,100 @@
+"""What a study compares: the activations, and the model that they go into."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from hyperstrip.activations import BUILT_IN, CONES, Activation, import_named, name_of, resolve
+from hyperstrip.errors import InputError
+from hyperstrip.study.execution.user_code import blame
+from hyperstrip.study.settings import CONTROL, as_list
+
+
+@dataclass(frozen=True)
+class Candidates:
+    activations: dict[str, Activation]
+    baseline: str
+    model: Callable[..., Any] | None
+    model_name: str | None
+
+    @property
+    def own(self) -> dict[str, Callable[..., Any]]:
+        """The user's own activations, by name."""
+        return {name: a.own for name, a in self.activations.items() if a.own is not None}
+
+    @property
+    def names(self) -> dict[str, Any]:
+        """How the settings name them."""
+        return {
+            "model": self.model_name,
+            "baseline": self.baseline,
+            "activations": [*self.activations],
+        }
+
+
+def gather(activations: Any, baseline: Any, control: bool, model: Any) -> Candidates:
+    """Resolve every name. The baseline and the control join the list where it lacks them."""
+    chosen = _activations(("relu", "gelu", *CONES) if activations is None else activations)
+    if not (isinstance(baseline, str) and baseline in chosen):
+        reference = _resolve(baseline)
+        baseline = next((n for n, a in chosen.items() if _same(a, reference)), reference.name)
+        if baseline not in chosen:
+            chosen = {baseline: reference, **chosen}
+        elif not _same(chosen[baseline], reference):
+            raise _name_clash(baseline)
+    if control:
+        chosen.setdefault(CONTROL, BUILT_IN[CONTROL])
+    return Candidates(chosen, baseline, *_model(model))
+
+
+def _activations(specs: Any) -> dict[str, Activation]:
+    if isinstance(specs, Mapping):
+        resolved = [_named(str(name), specs[name]) for name in as_list(specs, "activations")]
+    else:
+        resolved = [_resolve(spec) for spec in as_list(specs, "activations")]
+    chosen: dict[str, Activation] = {}
+    for activation in resolved:
+        if not _same(chosen.setdefault(activation.name, activation), activation):
+            raise _name_clash(activation.name)
+    return chosen
+
+
+def _resolve(spec: Any) -> Activation:
+    with blame(f"Loading {spec!r}"):
+        return resolve(spec)
+
+
+def _named(name: str, spec: Any) -> Activation:
+    activation = _resolve(spec)
+    if activation.own is None:
+        return activation
+    if name in BUILT_IN or not name.strip() or not name.isprintable():
+        raise InputError(f"The name {name!r} is built in or unprintable. Give yours another.")
+    return Activation(name, activation.own)
+
+
+def _same(one: Activation, other: Activation) -> bool:
+    return one.own is other.own and (one.own is not None or one.name == other.name)
+
+
+def _name_clash(name: str) -> InputError:
+    return InputError(
+        f"Two different activations are both called {name!r}. "
+        "Name them in a dict, such as activations={'soft': f, 'sharp': g}."
+    )
+
+
+def _model(model: Any) -> tuple[Callable[..., Any] | None, str | None]:
+    if model is None:
+        return None, None
+    if isinstance(model, str):
+        with blame(f"Loading {model!r}"):
+            return import_named(model.strip()), model.strip()
+    if not callable(model) or (hasattr(model, "state_dict") and not isinstance(model, type)):
+        raise InputError(
+            f"The model is a {type(model).__name__}. "
+            "Give a function factory(activation, width) that builds a new network."
+        )
+    return model, name_of(model)

@@ -1,0 +1,1 @@
+"""Training stacks of trials, on this machine or on a cluster."""

@@ -1,0 +1,176 @@
+"""The stack that trains built-in activations on a table, on the CPU."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+
+from hyperstrip.data.dataset import Data, Split
+from hyperstrip.formulas import STORED_AS
+from hyperstrip.kernels.matmul import aligned, padded
+from hyperstrip.kernels.threads import for_each
+from hyperstrip.training.models import from_layers, starting_layers
+from hyperstrip.training.randomness import probe_rows
+from hyperstrip.training.runners.compiled.activate import COMPILED
+from hyperstrip.training.runners.compiled.batch import Scratch, Table
+from hyperstrip.training.runners.compiled.epochs import NumericRecipe, run_epochs
+from hyperstrip.training.runners.compiled.step import MEMBER, WORK_ROWS, Sizes, offsets
+from hyperstrip.training.scaling import Scaling, fit_scaling
+from hyperstrip.training.scoring import auc, new_tally
+from hyperstrip.training.spec import MEASURES, METRICS, SCHEDULES, Recipe, Trial, mark_diverged
+
+_TASK_TRIALS = 32  # enough to repay gathering a batch, and few enough to stay in L2
+_TASK_OUTPUTS = 2**23  # a bound on the held-out outputs that one task keeps
+
+
+class TableStack:
+    """Each trial is computed apart, so its numbers are the same bits in any stack."""
+
+    _fit_scaling = staticmethod(fit_scaling)
+
+    def __init__(
+        self, data: Data, trials: Sequence[Trial], splits: Mapping[int, Split], recipe: Recipe
+    ) -> None:
+        features = data.x.shape[1]
+        batch = min(recipe.batch_size, len(data.y))
+        self.epoch, self._trials, self._recipe = 0, trials, recipe
+        names = METRICS.index(recipe.metric), SCHEDULES.index(recipe.schedule)
+        self._numbers = NumericRecipe(
+            recipe.epochs, recipe.batch_size, *names, float(recipe.weight_decay)
+        )
+        self._sizes = Sizes(features, padded(features), data.outputs, padded(batch))
+        self.parameters = [
+            (features + 1) * trial.width
+            + (trial.width + 1) * data.outputs
+            + 3 * trial.activation.learns_shape
+            for trial in trials
+        ]
+        self._members = _members(trials, self._sizes)
+        self._state = aligned(self._members["stop"][-1])
+        self._diverged = np.zeros(len(trials), bool)
+        self._scored = np.array([[len(rows) > 0 for rows in splits[t.seed][1:]] for t in trials])
+        self._tasks = _tasks(data, trials, splits, self._fit_scaling)
+        start = cache(partial(starting_layers, data))
+        for index, trial in enumerate(trials):
+            (hidden, _), (output, _) = start(trial.width, trial.seed)
+            shape = {"beta": 1.0, "gamma": trial.activation.apex or 0.0}
+            self._fill(self._state, index, {"hidden": hidden, "output": output, **shape})
+
+    def weights(self, index: int) -> dict[str, np.ndarray]:
+        """One trial's weights by name, as views."""
+        return self._views(self._state, index)
+
+    def network(self, index: int) -> nn.Module:
+        own, record = self.weights(index), self._trials[index].activation
+        activation = record()
+        if record.learns_shape:
+            activation.load_state_dict({n: torch.from_numpy(own[n]) for n in STORED_AS.values()})
+        layers = [(own["hidden"], own["hidden_bias"]), (own["output"], own["output_bias"])]
+        return from_layers(layers, activation, self._recipe.dropout).eval()
+
+    def _views(self, flat: np.ndarray, index: int) -> dict[str, np.ndarray]:
+        """Names the parts of any array that is laid out as the weights are."""
+        *_, width, start, _, _ = self._members[index].item()
+        second, bias1, bias2, shape, _ = offsets(width, self._sizes)
+        own = flat[start:]
+        return {
+            "hidden": own[:second].reshape(width, -1)[:, : self._sizes.features],
+            "hidden_bias": own[bias1:bias2],
+            "output": own[second:bias1].reshape(-1, width),
+            "output_bias": own[bias2:shape],
+            **{name: own[at : at + 1] for at, name in enumerate(STORED_AS.values(), shape)},
+        }
+
+    def _fill(self, flat: np.ndarray, index: int, values: Mapping[str, Any]) -> None:
+        views = self._views(flat, index)
+        for name, value in values.items():
+            views[name][:] = value
+
+    def advance(self, epochs: int, seconds: float = np.inf) -> np.ndarray:
+        """An epoch here takes seconds at most, so it never pauses inside one."""
+        measures = np.empty((len(self._members), epochs, len(MEASURES)), np.float32)
+
+        def run(task: int) -> None:
+            table, members = self._tasks[task]
+            measures[members] = self._run(table, self._members[members], epochs).swapaxes(0, 1)
+
+        for_each(run, len(self._tasks))
+        mark_diverged(measures, self._diverged, self._scored)
+        self.epoch += epochs
+        return measures
+
+    def state(self) -> dict[str, np.ndarray]:
+        arrays = {"values": self._state, "diverged": self._diverged, "epoch": self.epoch}
+        return {name: np.array(array) for name, array in arrays.items()}
+
+    def restore(self, state: Mapping[str, np.ndarray]) -> None:
+        self._state[:], self._diverged[:] = state["values"], state["diverged"]
+        self.epoch = int(state["epoch"])
+
+    def _run(self, table: Table, members: np.ndarray, epochs: int) -> np.ndarray:
+        sizes, metric = self._sizes, self._recipe.metric
+        scratch = new_scratch(table, members, sizes)
+        measures = np.zeros((epochs, len(members), len(MEASURES)))
+        # AUC needs a sort, which is slow to compile, so only those who ask for it pay.
+        at_once = 1 if metric == "auc" else epochs
+        for done in range(0, epochs, at_once):
+            out = measures[done : done + at_once]
+            run_epochs(
+                table, members, self._state, sizes, scratch, self._numbers, self.epoch + done, out
+            )
+            for part, name in enumerate(("val_score", "test_score") if metric == "auc" else ()):
+                truth, rows = scratch.truth[part], len(table.held_out[part])
+                areas = [auc(own, sizes.classes, truth, rows) for own in scratch.outputs[part]]
+                out[0, :, MEASURES.index(name)] = areas
+        return measures
+
+
+def _members(trials: Sequence[Trial], sizes: Sizes) -> np.ndarray:
+    members, start = np.empty(len(trials), MEMBER), 0
+    for index, trial in enumerate(trials):
+        stop = start + 3 * offsets(trial.width, sizes)[-1]
+        record = trial.activation
+        traits = COMPILED.index(record), record.apex is not None, record.learns_shape
+        members[index] = *traits, trial.width, start, stop, trial.lr
+        start = stop
+    return members
+
+
+def _tasks(
+    data: Data,
+    trials: Sequence[Trial],
+    splits: Mapping[int, Split],
+    scaling_of: Callable[[Data, np.ndarray], Scaling],
+) -> list[tuple[Table, np.ndarray]]:
+    """Each seed's trials, dealt into tasks so that every thread has work."""
+    x, y = np.ascontiguousarray(data.x), data.y.astype(np.float64)
+    seeds = np.array([trial.seed for trial in trials])
+    distinct = np.unique(seeds).tolist()
+    threads, tasks = torch.get_num_threads(), []
+    for seed in distinct:
+        train, val, test = (np.array(rows, np.int64) for rows in splits[seed])
+        scaling, probe = scaling_of(data, train), probe_rows(train, seed)
+        table = Table(x, y, scaling, seed, train, (val, test), probe)
+        members = np.flatnonzero(seeds == seed)
+        room = _TASK_OUTPUTS // (data.outputs * max(len(val), len(test), 1))
+        count = -(-len(members) // max(min(_TASK_TRIALS, room), 1))
+        while count * len(distinct) % threads and count * len(distinct) < 4 * threads:
+            count += 1
+        tasks += [(table, members[k::count]) for k in range(min(count, len(members)))]
+    return tasks
+
+
+def new_scratch(table: Table, members: np.ndarray, sizes: Sizes) -> Scratch:
+    widest, rows = int(members["width"].max()), padded(max(map(len, table.held_out)))
+    longest = max(sizes.lanes * max(sizes.pitch, widest, sizes.classes), offsets(widest, sizes)[-1])
+    return Scratch(
+        work=aligned(WORK_ROWS, padded(longest + 1)),  # an odd pitch spreads the cache sets
+        order=np.empty_like(table.train),
+        outputs=aligned(2, len(members), sizes.classes * rows),
+        truth=aligned(2, rows),
+        tally=new_tally(sizes.classes),
+        steep=aligned(len(members), widest),
+    )
