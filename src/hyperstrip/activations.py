@@ -172,9 +172,16 @@ def name_of(source: Callable[..., Any]) -> str:
 
 
 def _own(source: Callable[..., Any]) -> Activation:
-    for name in CONES:
-        if source is BUILT_IN[name].source:
-            return BUILT_IN[name]
+    """A built-in activation's own class, or a module as that class makes it, is that activation."""
+    kind = source if isinstance(source, type) else type(source)
+    if kind.__module__.startswith(("torch.nn.", "hyperstrip.")):
+        for record in BUILT_IN.values():
+            if record.source is kind and (source is kind or _is_default(source, record)):
+                return record
     name = name_of(source)
     # Results under a built-in name must come from the built-in activation.
     return Activation(f"own_{name}" if name in BUILT_IN else name, source)
+
+
+def _is_default(layer: Any, record: Activation) -> bool:
+    return not record.learns_shape and vars(layer) == vars(record())

@@ -3,15 +3,15 @@
 import inspect
 import io
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any, NoReturn
+from typing import Annotated, Any, NoReturn, get_args
 
 import typer
 
 from hyperstrip.errors import InputError
-from hyperstrip.study.settings import DATA, FIELDS, RUNNING, VERDICT
+from hyperstrip.study.settings import DATA, FIELDS, REPEATED, RUNNING, VERDICT
 from hyperstrip.text import printable
 from hyperstrip.version import __version__
 
@@ -33,23 +33,36 @@ Command = Callable[..., None]
 def _with_flags(names: Iterable[str]) -> Callable[[Command], Command]:
     """Give a command's `**settings` a flag for each of these. `Settings` checks their values."""
 
-    def flag(name: str) -> inspect.Parameter:
-        kind: Any = {"drop": list[str]}.get(name, int if FIELDS[name].type is int else str)
-        annotation = Annotated[kind | None, _option(*FIELDS[name].metadata["flag"])]
-        return inspect.Parameter(name, _KEYWORD, default=None, annotation=annotation)
-
     def decorate(command: Any) -> Command:
-        *own, _ = inspect.signature(command).parameters.values()
-        flags = [flag(name) for name in names if FIELDS[name].metadata["flag"]]
-        last = [parameter.replace(kind=_KEYWORD) for parameter in own[1:]]
-        command.__signature__ = inspect.Signature([own[0], *flags, *last])
+        first, *own, _ = inspect.signature(command).parameters.values()
+        flags = [
+            inspect.Parameter(flag, _KEYWORD, default=None, annotation=annotation)
+            for name in names
+            for flag, annotation in _flags(name)
+        ]
+        last = [parameter.replace(kind=_KEYWORD) for parameter in own]
+        command.__signature__ = inspect.Signature([first, *flags, *last])
         return command
 
     return decorate
 
 
-def _given(settings: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in settings.items() if value is not None}
+def _flags(name: str) -> Iterator[tuple[str, Any]]:
+    declared, flag = FIELDS[name].type, FIELDS[name].metadata["flag"]
+    kind: Any = list[str] if name in REPEATED else declared if declared in (int, bool) else str
+    if flag:
+        yield name, Annotated[kind | None, _option(*flag)]
+    if bool in get_args(declared):  # it takes a value, or False
+        off = typer.Option(f"--no-{name}", help=f"Detect no {name}.", rich_help_panel=flag[0])
+        yield f"no_{name}", Annotated[bool | None, off]
+
+
+def _given(flags: dict[str, Any]) -> dict[str, Any]:
+    settings = {name: value for name, value in flags.items() if value is not None}
+    for name in [name for name in FIELDS if settings.pop(f"no_{name}", None)]:
+        if settings.setdefault(name, False):
+            raise InputError(f"Give --{name} or --no-{name}, not both.")
+    return settings
 
 
 class Format(StrEnum):
@@ -149,7 +162,9 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
         sys.stdout.reconfigure(errors="replace")  # a log in a narrow encoding must not end a study
     try:
         status = app(arguments, prog_name="hyperstrip", standalone_mode=False)
-    except (InputError, OSError) as error:
+    except InputError as error:
+        _fail(error.with_flags, 1)
+    except OSError as error:
         _fail(str(error), 1)
     except typer.TyperException as error:
         _fail(f"{error.format_message().rstrip('.')}. See --help.", error.exit_code)

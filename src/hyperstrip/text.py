@@ -41,3 +41,8 @@ def counted(count: int, noun: str) -> str:
 def printable(text: str) -> str:
     """One line that cannot steer a terminal."""
     return "".join(c if c.isprintable() else " " for c in text)
+
+
+def words_of(name: str) -> str:
+    """A column's name as lower-case words: "patient id" for PatientID or patient_id."""
+    return " ".join(re.findall(r"[^\W_]+|#", re.sub(r"([a-z])([A-Z])", r"\1 \2", name))).lower()

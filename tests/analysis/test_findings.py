@@ -240,7 +240,7 @@ def test_networks_that_predict_the_large_class_get_no_advice_to_keep_the_baselin
     assert rounded > 178 / 180
     table = trials({"relu": rounded, "cone": rounded}, noise=0)
     found = analyse(table, None, Design("accuracy", chance=178 / 180))
-    assert found.headline.startswith("No verdict: relu does about as well as a constant")
+    assert found.headline.startswith("No verdict: no network beats a constant")
     assert "No network beats a constant prediction (98.9%)" in found.caveats[0]
     assert "balanced_accuracy or auc" in found.caveats[1]
     assert "balanced_accuracy" not in str(analyse(table, None, FIXED))

@@ -8,7 +8,7 @@ import hyperstrip as hs
 
 @pytest.fixture
 def scores():
-    accuracy = np.random.default_rng(0).normal(np.repeat([0.8, 0.82], 10), 0.01)
+    accuracy = np.random.default_rng(0).normal(np.repeat([0.8, 0.83], 10), 0.01)
     names, seeds = np.repeat(["relu", "cone"], 10), np.tile(range(10), 2)
     return pd.DataFrame({"activation": names, "seed": seeds, "accuracy": accuracy})
 
@@ -18,7 +18,7 @@ def scores():
 def test_a_plain_table(scores, column, form):
     expected = stats.ttest_rel(scores["accuracy"][10:], scores["accuracy"][:10])
     table = scores.rename(columns={"accuracy": column}).sample(frac=1, random_state=0)
-    found = hs.verdict(table.to_dict(form) if form else table)
+    found = hs.verdict(table.to_dict(form) if form else table, test_to_train=0)
     assert found.verdicts["p_adjusted"][0] == pytest.approx(expected.pvalue)
     assert found.headline == "cone beats relu."
     assert "width" not in str(found)
@@ -37,7 +37,8 @@ def test_percent_reads_as_fractions_do(scores):
 
 
 def test_resplits_widen_the_interval(scores):
-    fixed, resplit = (hs.verdict(scores, test_to_train=r).verdicts.iloc[0] for r in (None, 0.25))
+    fixed, resplit = (hs.verdict(scores, test_to_train=r).verdicts.iloc[0] for r in (0, 0.25))
+    assert hs.verdict(scores).verdicts["high"][0] == resplit.high
     assert (resplit.high - resplit.low) / (fixed.high - fixed.low) == pytest.approx(3.5**0.5)
 
 

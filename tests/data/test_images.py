@@ -88,7 +88,7 @@ def test_a_separate_test_folder_leaks_no_copy(photos):
 def test_a_damaged_image_is_named(photos, kept):
     file = photos("cat", "dog") / "dog" / "2.png"
     file.write_bytes(file.read_bytes()[:kept])
-    with pytest.raises(InputError, match=r"dog/2\.png' is damaged"):
+    with pytest.raises(InputError, match=r"dog/2\.png': damaged"):
         load_data(file.parents[1])
 
 
@@ -102,8 +102,8 @@ def test_a_damaged_image_is_named(photos, kept):
         (["training_set/a", "training_set/b", "test_set/a"], {}, "in place of classes"),
         (["segTrain/a", "segTest/a", "segPred"], {}, "in place of classes"),
         (["train", "test"], {}, "in place of classes"),
-        (["a", "b"], {"target": "y"}, "--target does not apply"),
-        (["a", "b"], {"task": "regression"}, "--task does not apply"),
+        (["a", "b"], {"target": "y"}, "target= does not apply"),
+        (["a", "b"], {"task": "regression"}, "task= does not apply"),
         (["a", "b"], {"image_size": 0}, "too small"),
         (["a", "b"], {"image_size": 10**5}, f"the limit is {limits.ARRAY_BYTES:,}"),
     ],
@@ -121,3 +121,17 @@ def test_images_need_no_library_for_tables_or_downloads(photos):
     absent = ["pooch", "clevercsv", "chardet", "pyarrow", "pandas", "sklearn", "torch"]
     command = [sys.executable, "-c", script, photos("a", "b"), *absent]
     assert subprocess.check_output(command, text=True) == "8\n"
+
+
+def test_a_zip_of_images_is_the_same_data(photos, tmp_path):
+    root = photos("cat", "dog")
+    zipped = load_data(shutil.make_archive(tmp_path / "pets", "zip", tmp_path, "photos"))
+    np.testing.assert_array_equal(zipped.x, load_data(root).x)
+
+
+def test_every_damaged_image_is_named_at_once(photos):
+    root = photos("cat", "dog")
+    for name in ("cat/1.png", "dog/3.png"):
+        (root / name).write_bytes(b"cut")
+    with pytest.raises(InputError, match=r"cat/1\.png.*dog/3\.png"):
+        load_data(root)

@@ -148,7 +148,7 @@ def test_a_table_of_text_with_and_without_a_header(write):
 
 def test_an_ambiguous_mark_is_refused_until_it_is_given(write):
     path = write("a;y\n1.234;p\n987;q\n2.500;p\n12;q\n7;p\n")
-    with pytest.raises(InputError, match=r"'1\.234' in 'a'.*--decimal"):
+    with pytest.raises(InputError, match=r"'1\.234' in 'a'.*decimal="):
         load_data(path)
     assert load_data(path, decimal=",").x[0, 0] == 1234
     assert load_data(path, decimal=".").x[0, 0] == np.float32(1.234)
@@ -172,7 +172,7 @@ def test_an_ambiguous_mark_is_refused_until_it_is_given(write):
         ("a,y\n1,p\n5,q\n", {"task": "ranking"}, "Unknown task"),
         ("a,y\n1,p\n5,q\n", {"header_row": 9}, "Row 9"),
         ("a,y\n1,p\n5,q\n", {"decimal": ";"}, "no decimal mark"),
-        ("a,y\n1,é\n5,q\n", {"encoding": "ascii"}, "--encoding"),
+        ("a,y\n1,é\n5,q\n", {"encoding": "ascii"}, "encoding="),
         ("a,y\n1,p\n5,q\n", {"image_size": 32}, "does not apply"),
         ("a,y\n7,p\n7,q\n7,p\n", {}, "no usable feature"),
         ("a,y\n01/02/2024,p\n03/04/2024,q\n", {}, "day or the month first"),
@@ -205,3 +205,50 @@ def test_limits(sales, write, monkeypatch, limit):
 def test_subtotal_may_be_a_category(sales, write):
     rows = respell(sales, 1, lambda city: "Subtotal" if city == "Zürich" else "Total")
     assert len(load_data(write(rows)).y) == len(sales) - 1
+
+
+@pytest.mark.parametrize("ending", ["csv.gz", "csv.bz2", "csv.xz", "zip"])
+def test_a_compressed_table_is_the_same_data(sales, write, tmp_path, ending, monkeypatch):
+    path = tmp_path / f"packed.{ending}"
+    pd.DataFrame(sales).to_csv(path, header=False, index=False)
+    assert fingerprint(load_data(path)) == fingerprint(load_data(write(sales)))
+    monkeypatch.setattr(limits, "FILE_BYTES", path.stat().st_size)
+    with pytest.raises(InputError, match="the limit is"):
+        load_data(path)
+    monkeypatch.undo()
+    path.write_bytes(path.read_bytes()[:-30])
+    with pytest.raises(InputError, match="damaged"):
+        load_data(path)
+
+
+def test_polars_and_arrow_frames_equal_the_csv(sales, write):
+    import polars as pl
+
+    frame, clean = pl.read_csv(write(sales), try_parse_dates=True), load_data(write(sales))
+    for source in (frame, frame.to_arrow(), (frame.drop("label"), frame["label"])):
+        assert fingerprint(load_data(source)) == fingerprint(clean)
+
+
+@pytest.mark.parametrize("style", ["padded", "quoted", "one word"])
+def test_columns_aligned_with_spaces(sales, write, style):
+    rows = [[cell.replace(",", "") or "NA" for cell in row] for row in sales]
+    cell = {
+        "padded": "{:>16}".format,
+        "quoted": lambda text: f'"{text}"',
+        "one word": lambda text: text.replace(" ", "_"),
+    }[style]
+    text = "\n".join(" ".join(map(cell, row)) for row in rows)
+    assert fingerprint(load_data(write(text, "t.txt"))) == fingerprint(load_data(write(sales)))
+
+
+def test_blank_cells_between_spaces_are_refused(sales, write):
+    with pytest.raises(InputError, match="aligned with spaces"):
+        load_data(write("\n".join("".join(f"{c:>16}" for c in row[2:]) for row in sales)))
+
+
+def test_arff(write):
+    head = "% made up\n@relation r\n@attribute größe numeric\n@attribute c {rot,grün}\n"
+    rows = [f"{i / 4 if i else '?'},{['rot', 'grün', '?'][i % 3]},{1 + i % 2}" for i in range(30)]
+    data = load_data(write("\n".join([head, "@attribute y {1,2}", "@data", *rows]), "t.arff"))
+    assert data.features == ("größe", "größe (missing)", "c=", "c=rot", "c=grün")
+    assert (data.classes, data.x[1].tolist()) == (("1", "2"), [0.25, 0, 0, 0, 1])

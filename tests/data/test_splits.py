@@ -32,18 +32,21 @@ def test_parts_cover_all_rows_and_share_no_copy_or_group(seed, rows, classes, gr
     rng = np.random.default_rng(seed)
     x = rng.integers(3 * rows, size=rows)
     groups = rng.integers(rows, size=rows) if grouped else None
-    data = table(rng.integers(classes, size=rows), x, groups=groups)
+    inputs = rng.normal(size=(3 * rows, 4))[x]
+    data = table(rng.integers(classes, size=rows), inputs, groups=groups)
     parts = split(data, seed)
     assert all(len(part) for part in parts)
     assert sorted(np.concatenate(parts)) == list(range(rows))
-    for values in (x, groups) if grouped else (x,):
-        assert sum(len(set(values[part])) for part in parts) == len(set(values))
+    values = groups if grouped else x
+    assert sum(len(set(values[part])) for part in parts) == len(set(values))
 
 
 def test_missing_cells_and_signed_zeros_do_not_hide_copies():
-    data = table([0, 1, 0, 1], [[np.nan, 0.0], [-np.nan, -0.0], [1, -1], [-1, 1]])
+    x = np.random.default_rng(0).normal(size=(20, 6))
+    x[:2] = [np.nan, 0.0, 1, 2, 3, 4], [-np.nan, -0.0, 1, 2, 3, 4]
+    data = table(np.arange(20) % 2, x)
     assert data.blocks[0] == data.blocks[1]
-    assert len(set(data.blocks)) == 3
+    assert len(set(data.blocks)) == 19
 
 
 def test_rare_classes_are_trained_on_and_still_fill_the_other_parts():

@@ -171,6 +171,6 @@ def test_the_command_of_a_study_made_in_python_repeats_it(run, strip):
 def test_the_record_names_the_format_the_hardware_and_the_libraries(run):
     run()
     record = json.loads(Path("study/study.json").read_text())
-    assert record["hyperstrip_study_format"] == 1
+    assert record["hyperstrip_study_format"] == 2
     assert (record["settings"]["device"], record["settings"]["precision"]) == ("cpu", "fp32")
     assert torch.__version__.startswith(record["versions"]["torch"])

@@ -46,7 +46,8 @@ def test_only_a_resplit_table_gets_thirty_seeds():
 def test_chance_is_the_score_of_a_constant_prediction(metric, chance):
     data = Data(np.zeros((6, 1), np.float32), np.array([1, 1, 0, 0, 0, 1]), ("a", "b"))
     found = design(data, [Split(np.arange(2), np.arange(0), np.arange(2, 6))], metric)
-    assert found == {"resplit": True, "test_to_train": 2, "chance": pytest.approx(chance, abs=1e-5)}
+    assert (found["resplit"], found["test_to_train"]) == (True, 2)
+    assert found["chance"] == pytest.approx(chance, abs=1e-5)
 
 
 def test_one_odd_split_neither_sets_the_design_nor_stops_the_study():

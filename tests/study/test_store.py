@@ -63,7 +63,7 @@ def test_a_folder_in_format_1_opens_whatever_measures_it_recorded(tmp_path):
     study = hs.load(tmp_path)
     assert study.trials.test_accuracy.tolist() == [0.5, 0.75]
     assert study.verdicts.difference.tolist() == [0.25]
-    (tmp_path / "study.json").write_text(json.dumps(record | {"hyperstrip_study_format": 2}))
+    (tmp_path / "study.json").write_text(json.dumps(record | {"hyperstrip_study_format": 99}))
     with pytest.raises(hs.InputError, match="later release"):
         hs.load(tmp_path)
 

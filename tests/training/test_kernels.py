@@ -72,3 +72,19 @@ def test_r2_matches_scikit_learn_on_each_trials_own_rows():
 def test_auc_ranks_rows_whose_probability_rounds_to_one():
     logits = np.array([[[0, 20.0], [0, 25.0], [0, 30.0]]])
     assert evaluate(logits, np.array([[0, 1, 1]]), np.array([3]), "auc")[0, 1] == 1
+
+
+@pytest.mark.parametrize("classes", [2, 4])
+def test_auc_ranks_rows_whose_probability_rounds_to_zero(classes):
+    rng = np.random.default_rng(0)
+    y = np.arange(200) % classes
+    logits = (8 * rng.standard_normal((200, classes)) - 60 * np.eye(classes)[0]).astype(np.float32)
+    p = softmax(logits.astype(float), axis=1)
+    expected = (
+        1 - metrics.roc_auc_score(y, p[:, 0])
+        if classes == 2
+        else metrics.roc_auc_score(y, p, multi_class="ovr")
+    )
+    assert evaluate(logits[None], y[None], np.array([200]), "auc")[0, 1] == pytest.approx(
+        expected, abs=1e-4
+    )

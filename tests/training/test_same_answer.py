@@ -30,6 +30,7 @@ def by_hand(data, trial, train, recipe):
         x = (
             (x - torch.tensor(np.nanmean(known, 0))) / torch.tensor(np.nanstd(known, 0))
         ).nan_to_num()
+        x = x / (1 + (x / 5) ** 2).sqrt()
     else:
         x = x.permute(0, 3, 1, 2) / 255
     model = built_in_model(data, trial.activation, trial.width, trial.seed)
@@ -171,3 +172,11 @@ def test_an_image_network_scores_what_its_stack_reported(bench):
     logits = stack.network(1)(torch.tensor(data.x[test]).permute(0, 3, 1, 2) / 255)
     loss = nn.functional.cross_entropy(logits, torch.tensor(data.y[test]))
     assert loss.item() == pytest.approx(reported, rel=1e-4)
+
+
+def test_dropout_masks_are_the_same_in_every_runner(bench):
+    data, recipe = bench.table(), Recipe(3, 16, dropout=0.4)
+    plain, stacked = (
+        bench.open(data, [bench.trial()], recipe, r) for r in (PlainStack, TorchStack)
+    )
+    np.testing.assert_allclose(stacked.advance(3), plain.advance(3), rtol=1e-3, atol=1e-4)

@@ -1,6 +1,7 @@
 """What a verdict needs to know of a study besides its scores."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 
@@ -68,6 +69,10 @@ class Design:
     """The score of a constant prediction, which is the most that a diverged trial gets."""
     own_scale: Scale | None = None
     """For a metric from the user's own loop."""
+    split: str = ""
+    """How the rows were split and why, as a sentence."""
+    alerts: Sequence[str] = ()
+    """What in the data could make a score too good to be true."""
 
     @property
     def scale(self) -> Scale:

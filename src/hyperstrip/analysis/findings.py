@@ -18,6 +18,11 @@ class Findings(Evidence):
     def headline(self) -> str:
         return wording.headline(self)
 
+    @property
+    def context(self) -> list[str]:
+        """What belongs beside the headline: any alert on the data, and how it was split."""
+        return [*self.design.alerts, *filter(None, [self.design.split])]
+
     @cached_property
     def sentences(self) -> list[str]:
         """The verdict on each activation."""
@@ -33,7 +38,9 @@ class Findings(Evidence):
         return caveats.caveats(self)
 
     def __repr__(self) -> str:
-        return "\n".join([self.headline, *self.sentences, *self.answers, *self.caveats])
+        return "\n".join(
+            [self.headline, *self.context, *self.sentences, *self.answers, *self.caveats]
+        )
 
 
 def analyse(trials: pd.DataFrame, curves: pd.DataFrame | None, design: Design) -> Findings:

@@ -21,7 +21,7 @@ def verdict(
     metric: str | None = None,
     baseline: str = "relu",
     margin: float | None = None,
-    test_to_train: float | None = None,
+    test_to_train: float = 0.25,
     chance: float | None = None,
     higher_is_better: bool | None = None,
 ) -> Findings:
@@ -35,12 +35,12 @@ def verdict(
         metric: Which score to judge, where there are several or it has a name of your own.
         baseline: The activation that the others are compared with.
         margin: The largest difference that does not matter, in the units of the scores.
-        test_to_train: Test rows over training rows, if each seed (or fold) splits the same
-            data anew: 0.25 for 80/20 splits. Leave it out for a fixed test set.
+        test_to_train: Test rows over training rows, where each seed (or fold) splits the same
+            data anew; the default is for 80/20 splits. Give 0 for a fixed test set.
         chance: The score of a constant prediction, which a diverged trial counts as.
         higher_is_better: Needed for a metric of your own.
     """
-    for name, value in (("margin", margin), ("test_to_train", test_to_train)):
+    for name, value in (("margin", margin), ("test_to_train", test_to_train or None)):
         if value is not None and not (isinstance(value, Real) and 0 < value < math.inf):
             raise InputError(f"{name} is {value!r}. Give a number above zero.")
     if chance is not None and not (isinstance(chance, Real) and math.isfinite(chance)):

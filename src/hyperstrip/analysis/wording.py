@@ -30,6 +30,8 @@ def headline(evidence: Evidence) -> str:
     verdicts, baseline = evidence.verdicts, evidence.design.baseline
     if evidence.chosen["diverged"].all():
         return "No verdict: every trial diverged. Try lower learning rates."
+    if _nothing_beats_a_constant(evidence):
+        return "No verdict: no network beats a constant prediction."
     if verdicts.empty:
         return f"No verdict: there is nothing to compare with {baseline}."
     if (seeds := verdicts["seeds"].max()) < FEWEST_SEEDS:
@@ -49,6 +51,14 @@ def headline(evidence: Evidence) -> str:
         return f"No verdict: {baseline} does about as well as a constant prediction, or worse."
     rest = listed([word for word in ("equivalent", "worse") if word in outcomes], "or")
     return f"Keep {baseline}: at every width tried, the others are {rest}."
+
+
+def _nothing_beats_a_constant(evidence: Evidence) -> bool:
+    design = evidence.design
+    chance = 0.0 if design.chance is None and design.metric == "r2" else design.chance
+    if chance is None or evidence.scores["mean"].isna().all():
+        return False
+    return (design.scale.sign * (evidence.scores["mean"] - chance)).max() <= 1e-6
 
 
 def _baseline_is_at_chance(evidence: Evidence) -> bool:

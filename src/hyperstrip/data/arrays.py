@@ -1,21 +1,26 @@
 """Data that is already in memory: (X, y), or a torch Dataset. X keeps all its columns."""
 
 import sys
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from PIL import Image
 
 from hyperstrip.data import limits
 from hyperstrip.data.dataset import Data
 from hyperstrip.data.images import pictures
-from hyperstrip.data.options import Options
+from hyperstrip.data.likeness import Neighbours
+from hyperstrip.data.options import Options, is_given
 from hyperstrip.data.tables.cells import Table
 from hyperstrip.data.tables.columns import ColumnReader
 from hyperstrip.data.tables.encoder import float32_range, narrowed
 from hyperstrip.data.tables.formats import as_column
+from hyperstrip.data.tables.labels import Column
 from hyperstrip.data.tables.reader import number_groups, read_table
+from hyperstrip.data.tables.roles import as_time
 from hyperstrip.data.tables.targets import Target, encode_target
 from hyperstrip.errors import InputError
 from hyperstrip.text import counted
@@ -27,28 +32,50 @@ def read_arrays(source: Any, options: Options) -> Data:
     x, y = _pair(source, options.image_size)
     if hasattr(x, "columns") or x.dtype.kind not in "biuf":
         return _read_as_table(x, y, options)
-    was_resized = x.shape[1:3] == (options.image_size,) * 2
-    allowed = ("task", "group", "test", "image_size") if was_resized else ("task", "group", "test")
-    options.refuse("arrays", allowed=allowed)
+    resizing = ["image_size"] if x.shape[1:3] == (options.image_size,) * 2 else []
+    options.refuse("arrays", allowed=("task", "group", "time", "test", *resizing))
     notes: list[str] = []
-    groups = None if options.group is None else _groups(options.group, len(x), notes)
-    training_rows = len(x)
+    rows, groups, time = len(x), None, None
+    if is_given(options.group):
+        groups = number_groups(_for_each_row(options.group, "group", rows), notes)
+    if is_given(options.time):
+        time = as_time(_read(_for_each_row(options.time, "time", rows)), "That array")
     if options.test is not None:
-        x, y, groups = _with_test(x, y, groups, options)
+        x, y = _with_test(x, y, options)
+        added = np.arange(len(y) - rows)
+        groups = None if groups is None else np.r_[groups, groups.max() + 1 + added]
+        time = None if time is None else np.r_[time, np.nan * added]
     kept, (y, classes) = _target(y, options.task, x.ndim > 2, notes)
-    test = None if options.test is None else np.flatnonzero(np.flatnonzero(kept) >= training_rows)
+    test = None if options.test is None else np.flatnonzero(np.flatnonzero(kept) >= rows)
     if test is not None and len(test) in (0, len(y)):
         raise InputError("The training or the test data has no target. Give a y for both.")
     if not kept.all():
         notes.append(f"Left out {counted((~kept).sum(), 'row')} with no target")
-        x, groups = x[kept], None if groups is None else groups[kept]
-    x = _images(x) if x.ndim > 2 else _numbers(x, notes)
-    return Data(x, y, classes, "arrays", "y", test=test, groups=groups, notes=tuple(notes))
+        x, groups, time = (None if part is None else part[kept] for part in (x, groups, time))
+    data = Data(x, y, classes, "arrays", "y", test=test, groups=groups, time=time)
+    data = replace(data, x=_images(x)) if x.ndim > 2 else _with_features(data, notes)
+    return replace(data, notes=tuple(notes))
+
+
+@dataclass(frozen=True)
+class ArrayEncoder:
+    """How an array's columns become features. Those with `gaps` get an indicator, at the end."""
+
+    shift: Sequence[float]
+    scale: Sequence[float]
+    gaps: Sequence[int]
+
+    def transform(self, x: np.ndarray) -> np.ndarray:
+        numbers = narrowed(_finite(x), np.array(self.shift), np.array(self.scale))
+        parts = [numbers, np.isnan(numbers[:, self.gaps])]
+        return np.ascontiguousarray(np.hstack(parts) if self.gaps else numbers)
 
 
 def _pair(source: Any, image_size: int | None) -> tuple[Any, np.ndarray]:
     is_pair = isinstance(source, tuple | list) and len(source) == 2
     x, y = source if is_pair else _drain(source, image_size)
+    if hasattr(x, "columns") and not hasattr(x, "items"):  # polars, Arrow and their kin
+        x = pa.table(x).to_pandas()
     x, y = x if hasattr(x, "columns") else _as_array(x), _as_array(y)
     y = y[:, 0] if y.shape[1:] == (1,) else y
     if x.ndim == 1 and not hasattr(x, "columns"):
@@ -104,21 +131,26 @@ def _read_as_table(x: Any, y: np.ndarray, options: Options) -> Data:
         frame = pd.DataFrame(x).reset_index(drop=True)
         return pd.concat([frame, pd.Series(y, name="y")], axis="columns")
 
-    options.refuse("(X, y)", allowed=("task", "drop", "group", "test", "decimal"))
+    options.refuse(
+        "(X, y)", allowed=("task", "drop", "keep", "group", "time", "test", "decimal", "labels")
+    )
     test = None if options.test is None else joined(*_pair(options.test, None))
-    return read_table(joined(x, y), replace(options, test=test))
+    return read_table(joined(x, y), replace(options, test=test, target=-1))
 
 
-def _groups(group: Any, rows: int, notes: list[str]) -> np.ndarray:
-    labels = _as_array(group)
-    if labels.shape != (rows,):
-        raise InputError(f"With arrays, `group` needs a label for each of the {rows:,} rows.")
-    return number_groups(as_column(labels), notes)
+def _for_each_row(given: Any, option: str, rows: int) -> Any:
+    values = _as_array(given)
+    if values.shape != (rows,):
+        raise InputError(f"With arrays, --{option} needs a label for each of the {rows:,} rows.")
+    return as_column(values)
 
 
-def _with_test(
-    x: np.ndarray, y: np.ndarray, groups: np.ndarray | None, options: Options
-) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+def _read(cells: Any, keep_words: bool = False) -> Column:
+    table = Table("y", [cells], np.arange(1, len(cells) + 1), labels="exact")
+    return ColumnReader(table).read(0, keep_words)
+
+
+def _with_test(x: np.ndarray, y: np.ndarray, options: Options) -> tuple[np.ndarray, np.ndarray]:
     test_x, test_y = _pair(options.test, options.image_size)
     test_x = _as_array(test_x)
     is_scaled_alike = x.ndim == 2 or (x.dtype.kind == "f") == (test_x.dtype.kind == "f")
@@ -127,9 +159,7 @@ def _with_test(
             f"A test example is {test_x.dtype} {test_x.shape[1:]} and a training example "
             f"{x.dtype} {x.shape[1:]}. Prepare both in the same way."
         )
-    if groups is not None:
-        groups = np.concatenate([groups, groups.max() + 1 + np.arange(len(test_y))])
-    return np.concatenate([x, test_x]), np.concatenate([y, test_y]), groups
+    return np.concatenate([x, test_x]), np.concatenate([y, test_y])
 
 
 def _target(
@@ -138,19 +168,30 @@ def _target(
     """Which rows have a target, and those rows' targets."""
     if task is None and of_images and y.dtype.kind in "iu":
         task = "classification"
-    table = Table("y", [as_column(y)], np.arange(1, len(y) + 1))
-    column = ColumnReader(table).read(0, keep_words=task != "regression")
+    column = _read(as_column(y), keep_words=task != "regression")
     kept = ~column.missing
     return kept, encode_target("y", column.keep(kept), task, notes)
 
 
-def _numbers(x: np.ndarray, notes: list[str]) -> np.ndarray:
+def _with_features(data: Data, notes: list[str]) -> Data:
+    if count := np.isinf(data.x).sum():
+        notes.append(f"{counted(count, 'infinite value')} taken as missing")
+    x = _finite(data.x)
+    training = x if data.test is None else np.delete(x, data.test, axis=0)
+    gaps = np.flatnonzero(np.isnan(training).any(axis=0)).tolist()
+    if gaps:
+        notes.append(f"Added an indicator for each of {counted(len(gaps), 'column')} with gaps")
+    shift, scale = float32_range(training)
+    encoder, sample = ArrayEncoder(shift.tolist(), scale.tolist(), gaps), Neighbours(data.y)
+    names = [f"column {number + 1}" for number in range(x.shape[1])]
+    alerts = sample.giveaway_alerts(names, sample.likeness(sample.of(x).T).tolist())
+    return replace(data, x=encoder.transform(x), alerts=alerts, encoder=encoder)
+
+
+def _finite(x: np.ndarray) -> np.ndarray:
     x = x if x.dtype in (np.float32, np.float64) else x.astype(np.float64)
     infinite = np.isinf(x)
-    if infinite.any():
-        notes.append(f"{counted(infinite.sum(), 'infinite value')} taken as missing")
-        x = np.where(infinite, np.nan, x)
-    return np.ascontiguousarray(narrowed(x, *float32_range(x)))
+    return np.where(infinite, np.nan, x) if infinite.any() else x
 
 
 def _images(x: np.ndarray) -> np.ndarray:

@@ -1,13 +1,15 @@
 """What every reader produces and the engine trains on."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from hyperstrip.data.copies import find_copies
+
 Task = Literal["classification", "regression"]
-BLOCK = 1 << 17  # values hashed at a time: few enough to stay in the cache
 
 
 class Split(NamedTuple):
@@ -36,10 +38,16 @@ class Data:
     """Row numbers of a fixed test set; None where each seed splits anew."""
     groups: np.ndarray | None = None
     """Rows with the same number stay on one side of a split."""
+    time: np.ndarray | None = None
+    """When each row happened, if later rows are to be held out; NaN where that is unknown."""
     notes: tuple[str, ...] = field(default=())
     """What was left out or changed in reading, and why."""
+    alerts: tuple[str, ...] = ()
+    """What could make a score too good to be true."""
+    reasons: Mapping[str, str] = field(default_factory=dict)
+    """Which column is the "target", the "group" or the "time", and why, where that needs saying."""
     encoder: Any = None
-    """For a table, the `TableEncoder` that turns new rows into the same features."""
+    """For a table, the encoder that turns new rows into the same features."""
 
     @property
     def task(self) -> Task:
@@ -54,44 +62,17 @@ class Data:
         return len(self.classes) or 1
 
     @cached_property
+    def copies(self) -> np.ndarray:
+        """For each row, a number from 0 that it shares with its real copies."""
+        return find_copies(self.x, self.y)
+
+    @cached_property
     def blocks(self) -> np.ndarray:
-        """For each row, the number that it shares with its copies and with its group."""
-        return linked_rows(self.x, self.groups)
-
-
-def linked_rows(x: np.ndarray, groups: np.ndarray | None = None) -> np.ndarray:
-    """Number the rows from 0, so that identical rows and rows of one group share a number."""
-    copies = _dense(_row_hashes(x))
-    return copies if groups is None else _join(copies, _dense(groups))
-
-
-def _row_hashes(x: np.ndarray) -> np.ndarray:
-    """A 64-bit multilinear hash of each row."""
-    rows = x.reshape(len(x), -1)
-    width = _words(rows[:1]).shape[1]
-    weights = np.random.default_rng(0).integers(2**64, size=width, dtype=np.uint64)
-    step = max(1, BLOCK // width)
-    return np.concatenate([_words(rows[i : i + step]) @ weights for i in range(0, len(x), step)])
-
-
-def _words(rows: np.ndarray) -> np.ndarray:
-    if rows.dtype == np.uint8:
-        return rows if rows.shape[1] % 4 else np.ascontiguousarray(rows).view(np.uint32)
-    canonical = np.add(rows, 0, dtype=np.float32, order="C")  # −0 becomes 0
-    canonical[np.isnan(canonical)] = np.nan
-    words = canonical.view(np.uint32)
-    return words ^ (words >> 16)  # round numbers differ only in their top bits
-
-
-def _dense(values: np.ndarray) -> np.ndarray:
-    return np.unique(values, return_inverse=True)[1]
-
-
-def _join(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """The finest numbering that keeps together what either of two does."""
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
-
-    nodes = first.max() + second.max() + 2
-    edges = (np.ones(len(first), bool), (first, second + first.max() + 1))
-    return connected_components(coo_array(edges, shape=(nodes, nodes)), directed=False)[1][first]
+        """For each row, a number from 0 that it shares with the rows that must stay with it."""
+        if self.groups is None:
+            return self.copies
+        groups = np.unique(self.groups, return_inverse=True)[1]
+        is_alone = np.bincount(groups)[groups] == 1
+        if not is_alone.any():
+            return groups
+        return np.unique(np.where(is_alone, -1 - self.copies, groups), return_inverse=True)[1]

@@ -17,19 +17,23 @@ def without_test_copies(data: Data) -> Data:
         return data
     is_test = np.zeros(len(data.y), bool)
     is_test[data.test] = True
-    kept = is_test | ~np.isin(data.blocks, data.blocks[is_test])
+    kept = is_test | ~np.isin(data.copies, data.copies[is_test])
+    if data.groups is not None:
+        kept &= is_test | ~np.isin(data.groups, data.groups[is_test])
     if kept.all():
         return data
     noun = "row" if data.is_table else "image"
     why = "with a copy" + ("" if data.groups is None else " or a group") + " in the test set"
     if kept.sum() == is_test.sum():
-        raise InputError(f"Found only training {noun}s {why}. Give other test data, or none.")
+        fix = ", or none" if data.groups is None else ", or --no-group"
+        raise InputError(f"Found only training {noun}s {why}. Give other test data{fix}.")
     return replace(
         data,
         x=data.x[kept],
         y=data.y[kept],
         test=np.flatnonzero(is_test[kept]),
         groups=None if data.groups is None else data.groups[kept],
+        time=None if data.time is None else data.time[kept],
         notes=(*data.notes, f"Left out {counted((~kept).sum(), f'training {noun}')} {why}"),
     )
 

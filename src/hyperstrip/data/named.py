@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
+from hyperstrip.data.archives import is_archive
 from hyperstrip.data.dataset import Data
-from hyperstrip.data.images.archives import is_archive
 from hyperstrip.data.images.cifar import find_cifar, read_cifar
 from hyperstrip.data.images.downloads import Download, fetch
 from hyperstrip.data.images.folders import read_images

@@ -8,9 +8,8 @@ from typing import Any
 
 from hyperstrip.data.dataset import Data
 from hyperstrip.data.holdout import with_classes_checked, without_test_copies
-from hyperstrip.data.images.archives import is_archive
 from hyperstrip.data.images.cifar import find_cifar, read_cifar
-from hyperstrip.data.images.folders import read_images
+from hyperstrip.data.images.folders import holds_images, read_images
 from hyperstrip.data.named import NAMES, load_named
 from hyperstrip.data.options import Options, as_columns
 from hyperstrip.data.splits import split
@@ -24,7 +23,8 @@ def load_data(source: Any = None, **given: Any) -> Data:
 
     The keyword arguments are the fields of `Options`, and mean what they do in `compare`.
     """
-    options = Options(drop=as_columns(given.pop("drop", None)), **given)
+    drop, keep = (as_columns(given.pop(name, None)) for name in ("drop", "keep"))
+    options = Options(drop=drop, keep=keep, **given)
     source = "digits" if source is None else source
     try:
         if isinstance(source, Data):
@@ -68,8 +68,8 @@ def _as_path(source: Any) -> Any:
 
 def _kind(source: Any) -> str:
     if isinstance(source, Path):
-        return "a folder of images" if source.is_dir() or is_archive(source) else "a table"
-    if hasattr(source, "columns") and hasattr(source, "items"):
+        return "a folder of images" if source.is_dir() or holds_images(source) else "a table"
+    if hasattr(source, "columns"):
         return "a table"
     has_examples = hasattr(source, "__getitem__") or isinstance(source, Iterable)
     is_loader = hasattr(source, "batch_sampler")
@@ -77,7 +77,7 @@ def _kind(source: Any) -> str:
         return "(X, y) or a Dataset"
     raise InputError(
         f"Cannot read data of the type {type(source).__name__}. "
-        "Give a name, a path, a pandas DataFrame, (X, y) or a Dataset."
+        "Give a name, a path, a DataFrame, (X, y) or a Dataset."
     )
 
 

@@ -1,4 +1,4 @@
-"""Each seed's training, validation and test rows."""
+"""The ways to split data into training, validation and test rows."""
 
 from typing import Protocol
 from weakref import WeakKeyDictionary
@@ -6,13 +6,14 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from hyperstrip.data.dataset import Data, Split
+from hyperstrip.data.dealing import TEST, TRAIN, VAL, Pool
 from hyperstrip.errors import InputError
+from hyperstrip.text import counted
 
-TRAIN, VAL, TEST = range(3)
 HELD_OUT = 0.2
 HELD_OUT_OF_MANY = 0.1
 MANY_ROWS = 5000
-GOLDEN_RATIO = 0.6180339887
+UNUSED = -1
 
 
 class Splitter(Protocol):
@@ -21,39 +22,19 @@ class Splitter(Protocol):
     resplits: bool
     """Whether each seed draws its own test rows."""
     description: str
+    """How the rows are split and why, as one sentence."""
 
     def deal(self, rng: np.random.Generator, validation: bool) -> Split:
         """One seed's rows. Without `validation`, those rows train too."""
-
-
-class _Pool:
-    """Rows as blocks that are dealt out whole, by class."""
-
-    def __init__(self, data: Data, rows: np.ndarray) -> None:
-        sizes = np.bincount(data.blocks[rows])
-        self.rows, self.sizes = rows, sizes[sizes > 0]
-        self.block_of_row = (sizes > 0).cumsum()[data.blocks[rows]] - 1  # numbered anew
-        labels = data.y[rows] if data.classes else np.zeros(len(rows), np.int64)
-        self.strata = _strata(self.block_of_row, labels)
-
-    def deal(self, rng: np.random.Generator, val: float, test: float) -> Split:
-        """`val` and `test` are shares of the rows."""
-        parts = _deal(self, np.array([1 - (val + test), val, test]), rng)[self.block_of_row]
-        return Split(*(self.rows[parts == part] for part in (TRAIN, VAL, TEST)))
 
 
 class AtRandom:
     resplits = True
 
     def __init__(self, data: Data) -> None:
-        self._pool = _Pool(data, np.arange(len(data.y)))
-        self.description, blocks = "anew for each seed", len(self._pool.sizes)
-        if data.groups is not None:
-            given = len(np.unique(data.groups))
-            joined = f" (of {given:,}: identical rows join them)" if blocks < given else ""
-            self.description += f", in {blocks:,} groups{joined} that each stay on one side"
-        elif blocks < len(data.y):
-            self.description += f"; identical rows stay on one side ({blocks:,} are distinct)"
+        self._pool = Pool(data, np.arange(len(data.y)))
+        alone = ", as no group or time ties rows together" if data.is_table else ""
+        self.description = f"at random, anew for each seed{_kept_together(data) or alone}"
 
     def deal(self, rng: np.random.Generator, validation: bool) -> Split:
         return self._pool.deal(rng, HELD_OUT * validation, HELD_OUT)
@@ -63,12 +44,47 @@ class AroundTestSet:
     resplits = False
 
     def __init__(self, data: Data, test: np.ndarray) -> None:
-        self._pool, self._test = _Pool(data, np.delete(np.arange(len(data.y)), test)), test
-        self.description = f"a fixed test set of {len(test):,}"
+        self._pool, self._test = Pool(data, np.delete(np.arange(len(data.y)), test)), test
+        self.description = f"around a fixed test set of {len(test):,}{_kept_together(data)}"
 
     def deal(self, rng: np.random.Generator, validation: bool) -> Split:
         share = HELD_OUT if len(self._pool.rows) < MANY_ROWS else HELD_OUT_OF_MANY
         return self._pool.deal(rng, share * validation, 0)._replace(test=self._test)
+
+
+class InTime:
+    """The same for every seed. Rows of one moment stay together, and those with none train."""
+
+    resplits = False
+
+    def __init__(self, data: Data, time: np.ndarray) -> None:
+        rows = np.delete(np.arange(len(time)), [] if data.test is None else data.test)
+        shares = np.array([1 - 2 * HELD_OUT, HELD_OUT, HELD_OUT])
+        if data.test is not None:
+            shares = np.array([1 - HELD_OUT, HELD_OUT, 0])
+        time = np.nan_to_num(time[rows], nan=-np.inf)
+        if data.groups is None:
+            parts = _in_order(time, shares)
+        else:
+            parts = _in_order_with_groups(time, data.blocks[rows], shares)
+        train, val, test = (rows[parts == part] for part in (TRAIN, VAL, TEST))
+        self._split = Split(train, val, test if data.test is None else data.test)
+        if not all(map(len, self._split)):
+            raise InputError(
+                "The data has too few different times or groups to hold out its latest rows. "
+                "Give --no-time or --no-group, or add rows."
+            )
+        latest = "validation" if data.test is not None else "validation and test"
+        self.description = (
+            f"in time, with the latest rows for {latest}, by {data.reasons.get('time', 'time')}"
+        )
+        if data.groups is not None:
+            unused = counted((parts == UNUSED).sum(), "row")
+            self.description += f"{_kept_together(data)}, which leaves {unused} unused"
+
+    def deal(self, rng: np.random.Generator, validation: bool) -> Split:
+        train, val, test = self._split
+        return self._split if validation else Split(np.r_[train, val], val[:0], test)
 
 
 _splitters: WeakKeyDictionary[Data, Splitter] = WeakKeyDictionary()
@@ -77,7 +93,12 @@ _splitters: WeakKeyDictionary[Data, Splitter] = WeakKeyDictionary()
 def splitter(data: Data) -> Splitter:
     """The way in which this data is split."""
     if data not in _splitters:
-        _splitters[data] = AtRandom(data) if data.test is None else AroundTestSet(data, data.test)
+        if data.time is not None:
+            _splitters[data] = InTime(data, data.time)
+        else:
+            _splitters[data] = (
+                AtRandom(data) if data.test is None else AroundTestSet(data, data.test)
+            )
     return _splitters[data]
 
 
@@ -88,37 +109,34 @@ def split(data: Data, seed: int, validation: bool = True) -> Split:
     return parts._replace(train=rng.permutation(parts.train))
 
 
-def _strata(blocks: np.ndarray, labels: np.ndarray) -> list[np.ndarray]:
-    """A block that mixes classes counts for its rarest, which most needs spreading."""
-    rarity = np.bincount(labels).argsort(kind="stable").argsort()
-    stratum = np.full(blocks.max() + 1, len(rarity))
-    np.minimum.at(stratum, blocks, rarity[labels])
-    order = stratum.astype(np.min_scalar_type(len(rarity))).argsort(kind="stable")
-    return np.split(order, np.flatnonzero(np.diff(stratum[order])) + 1)
+def _kept_together(data: Data) -> str:
+    blocks = data.blocks.max() + 1
+    if data.groups is not None:
+        by = f" by {data.reasons['group']}" if "group" in data.reasons else ""
+        return f", keeping together each of {blocks:,} groups{by}"
+    if blocks < len(data.y):
+        return f", keeping copies together ({blocks:,} of {len(data.y):,} are distinct)"
+    return ""
 
 
-def _deal(pool: _Pool, shares: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Each block's part: every stratum is shuffled, then cut by its count of rows."""
-    parts = np.empty(len(pool.sizes), np.int8)
-    for number, stratum in enumerate(pool.strata):
-        blocks = rng.permutation(stratum)
-        sizes = pool.sizes[blocks]
-        ends = sizes.cumsum()
-        # Each stratum rounds its own way, so that many small ones add up to the shares.
-        marks = ends - sizes * ((0.5 + number * GOLDEN_RATIO) % 1)
-        val, test = marks.searchsorted(shares.cumsum()[:2] * ends[-1]).clip(min=1)
-        parts[blocks[:val]], parts[blocks[val:test]], parts[blocks[test:]] = TRAIN, VAL, TEST
-    _fill_empty_parts(parts, np.flatnonzero(shares), rng)
+def _in_order(keys: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """Each row's part, cut between different keys as near to the shares as those allow."""
+    _, rank, counts = np.unique(keys, return_inverse=True, return_counts=True)
+    middles = (counts.cumsum() - counts / 2) / len(keys)
+    val, test = middles.searchsorted(shares.cumsum()[:2])
+    test = min(test, len(counts) - 1) if shares[TEST] else len(counts)
+    return np.digitize(rank, [np.clip(val, min(1, test), max(test - 1, 0)), test])
+
+
+def _in_order_with_groups(time: np.ndarray, blocks: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """Groups go in the order of their mean times, and a row from another part's time is unused."""
+    ranks = np.unique(time, return_inverse=True)[1]
+    means = np.bincount(blocks, ranks) / np.maximum(np.bincount(blocks), 1)
+    places = np.argsort(np.argsort(means, kind="stable"))[blocks]
+    # Where every group spans all of the time, each part keeps the square of its share.
+    for cut in (shares, np.sqrt(shares) / np.sqrt(shares).sum()):
+        parts = _in_order(time, cut)
+        parts[parts != _in_order(places, cut)] = UNUSED
+        if np.mean(parts == UNUSED) < 0.25:
+            break
     return parts
-
-
-def _fill_empty_parts(parts: np.ndarray, wanted: np.ndarray, rng: np.random.Generator) -> None:
-    if len(parts) < len(wanted):
-        raise InputError(
-            f"The data has too few distinct rows or groups ({len(parts)}) for {len(wanted)} "
-            "parts; groups that share an identical row count as one. "
-            "Add rows, or group by a column with more values."
-        )
-    for part in wanted:
-        if not (parts == part).any():
-            parts[rng.choice(np.flatnonzero(parts == np.bincount(parts).argmax()))] = part

@@ -26,7 +26,7 @@ def describe(data: Data) -> list[str]:
 def fingerprint(data: Data) -> str:
     """A digest of all that training sees, and so of no name or spelling."""
     digest = hashlib.sha256(f"{data.outputs}".encode())
-    for array in (data.x, data.y, data.test, data.groups):
+    for array in (data.x, data.y, data.test, data.groups, data.time):
         if array is None:
             digest.update(b"none")
         else:
@@ -42,9 +42,12 @@ def _size(data: Data) -> str:
 
 
 def _task(data: Data) -> str:
+    name = f"'{data.target}'"
+    if "target" in data.reasons:
+        name += f" ({data.reasons['target']})"
     if data.classes:
-        return f"Task: classification of '{data.target}', {len(data.classes):,} classes"
-    return f"Task: regression of '{data.target}', from {data.y.min():g} to {data.y.max():g}"
+        return f"Task: classification of {name}, {len(data.classes):,} classes"
+    return f"Task: regression of {name}, from {data.y.min():g} to {data.y.max():g}"
 
 
 def _classes(data: Data) -> list[str]:

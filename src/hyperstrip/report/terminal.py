@@ -16,6 +16,8 @@ def show(findings: Findings, console: Console) -> None:
     console.print(Text(score_caption(findings)))
     console.print(as_rich(score_table(findings)))
     console.print(Text(findings.headline, "bold"))
+    for line in findings.context:
+        console.print(Text(line))
     lines = Table.grid(padding=(0, 1))
     lines.add_column()
     lines.add_column(overflow="fold")

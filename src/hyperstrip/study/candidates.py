@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from hyperstrip.activations import BUILT_IN, CONES, Activation, import_named, name_of, resolve
@@ -20,9 +20,9 @@ class Candidates:
     model_name: str | None
 
     @property
-    def own(self) -> dict[str, Callable[..., Any]]:
-        """The user's own activations, by name."""
-        return {name: a.own for name, a in self.activations.items() if a.own is not None}
+    def own(self) -> dict[str, Any]:
+        """What each name that is not a built-in one stands for."""
+        return {name: a.layer for name, a in self.activations.items() if name not in BUILT_IN}
 
     @property
     def names(self) -> dict[str, Any]:
@@ -68,15 +68,14 @@ def _resolve(spec: Any) -> Activation:
 
 def _named(name: str, spec: Any) -> Activation:
     activation = _resolve(spec)
-    if activation.own is None:
-        return activation
-    if name in BUILT_IN or not name.strip() or not name.isprintable():
+    is_taken = name in BUILT_IN and not _same(BUILT_IN[name], activation)
+    if is_taken or not name.strip() or not name.isprintable():
         raise InputError(f"The name {name!r} is built in or unprintable. Give yours another.")
-    return Activation(name, activation.own)
+    return replace(activation, name=name)
 
 
 def _same(one: Activation, other: Activation) -> bool:
-    return one.own is other.own and (one.own is not None or one.name == other.name)
+    return one.layer is other.layer
 
 
 def _name_clash(name: str) -> InputError:

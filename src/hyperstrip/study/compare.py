@@ -39,11 +39,14 @@ def compare(
     target: str | int | None = None,
     task: str | None = None,
     drop: str | int | Sequence[str | int] | None = None,
+    keep: str | int | Sequence[str | int] | None = None,
     group: Any = None,
+    time: Any = None,
     test: Any = None,
     encoding: str | None = None,
     header_row: int | None = None,
     decimal: str | None = None,
+    labels: str | None = None,
     image_size: int | None = None,
     device: str | None = None,
     precision: str | None = None,
@@ -69,14 +72,17 @@ def compare(
         margin: the largest difference that counts as none; 0.01, or 0.02 for log loss.
         dropout: after the activation under test, in the built-in models.
         validation: False trains on the validation rows too, and allows one rate only.
-        target, task, drop, group, test, encoding, header_row, decimal, image_size: how to read
-            the data.
+        group: the column whose rows stay together; by default a shared ID. False for none.
+        time: the column whose latest rows are tested; by default a date, if rows near in time have
+            like targets. False splits at random.
+        target, task, drop, keep, test, encoding, header_row, decimal, labels, image_size: how to
+            read the data.
         device, precision: a GPU where there is one; fp32 or bf16.
         cluster: the address of a Dask scheduler, or a `distributed.Client`.
         quiet: print nothing.
     """
     given = {name: value for name, value in locals().items() if name in FIELDS}
-    given["drop"] = as_columns(drop)
+    given |= {"drop": as_columns(drop), "keep": as_columns(keep)}
     with working_folder_importable():  # a model may import its neighbours only when it is called
         candidates = gather(activations, baseline, control, model)
         asked = Settings.checked(**given | candidates.names)
@@ -87,8 +93,8 @@ def compare(
         folder = None if out is None else Path(out).expanduser()
         if folder is not None:
             check_usable(folder)
-        # The settings cannot hold data that is in memory.
-        loaded = load_data(data, **asked.shared_with(Options) | {"group": group, "test": test})
+        in_memory = {"group": group, "time": time, "test": test}  # the settings cannot hold these
+        loaded = load_data(data, **asked.shared_with(Options) | in_memory)
 
         from hyperstrip.study.run import run_study
 

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 from statistics import fmean
+from typing import Any
 
 import numpy as np
 
@@ -40,7 +41,7 @@ def complete(asked: Settings, data: Data, first: Split) -> Settings:
     return settings
 
 
-def design(data: Data, splits: Sequence[Split], metric: str) -> dict[str, float]:
+def design(data: Data, splits: Sequence[Split], metric: str) -> dict[str, Any]:
     """What the statistics must know of the data. With uneven groups no one split is typical."""
     tested = [data.y[split.test] for split in splits]
     if metric in ("r2", "auc") and all(y.min() == y.max() for y in tested):
@@ -52,6 +53,8 @@ def design(data: Data, splits: Sequence[Split], metric: str) -> dict[str, float]
         "resplit": splitter(data).resplits,
         "test_to_train": fmean(len(split.test) / len(split.train) for split in splits),
         "chance": fmean(_chance(y, metric) for y in tested),
+        "split": f"Rows are split {splitter(data).description}.",
+        "alerts": list(data.alerts),
     }
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -50,7 +51,8 @@ def run_study(
         run = _record(data, candidates, asked, machines, preset)
         recipe = replace(Recipe(**run.settings.shared_with(Recipe)), model=candidates.model)
         trainer = Trainer(candidates.activations, recipe, run.settings.validation)
-        with claim(out, run) as folder:
+        sketch = partial(machines.call, trainer, Trainer.starting_weights)
+        with claim(out, run, sketch) as folder:
             stacks = _remaining(folder, trainer, machines)
             say(console, *run.description, *_outline(folder))
             work = sum(len(stack.keys) * (recipe.epochs - stack.epoch) for stack in stacks)

@@ -120,8 +120,14 @@ class Settings:
     drop: list[str | int] | None = _setting(
         None, flag=(DATA, "COLUMN", "Leave it out; repeatable.")
     )
-    group: str | int | None = _setting(
-        None, flag=(DATA, "COLUMN", "Rows that share it stay on one side of a split.")
+    keep: list[str | int] | None = _setting(
+        None, flag=(DATA, "COLUMN", "Use it, though it looks like an ID or the target; repeatable.")
+    )
+    group: str | int | bool | None = _setting(
+        None, flag=(DATA, "COLUMN", "Rows that share it stay together; else an ID that rows share.")
+    )
+    time: str | int | bool | None = _setting(
+        None, flag=(DATA, "COLUMN", "Test on the latest rows; else on a date that matters.")
     )
     test: str | None = _setting(None, flag=(DATA, "PATH", "Your own test set."))
     encoding: str | None = _setting(None, flag=(DATA, "NAME", "Such as utf-8 or cp1252."))
@@ -131,6 +137,9 @@ class Settings:
         (DATA, "N", "The row with the column names, from 1; 0 for none."),
     )
     decimal: str | None = _setting(None, flag=(DATA, "MARK", "A point or a comma."))
+    labels: str | None = _setting(
+        None, flag=(DATA, "NAME", "exact takes labels as written; loose ignores case and NA.")
+    )
     image_size: int | None = _setting(
         None, _count("the image size"), (DATA, "N", "Pixels along an image's side.")
     )
@@ -218,6 +227,8 @@ class Settings:
 
 
 FIELDS: dict[str, Field[Any]] = {setting.name: setting for setting in fields(Settings)}
+REPEATED = ("drop", "keep")
+"""Their flags come once for each column, since a name may hold a comma."""
 DEFINING = [name for name, setting in FIELDS.items() if setting.metadata["defines_study"]]
 
 
@@ -233,7 +244,7 @@ def _shell(options: dict[str, Any]) -> str:
         if isinstance(value, bool):
             words.append(f"--{flag}" if value else f"--no-{flag}")
             continue
-        for one in value if name == "drop" else [value]:
+        for one in value if name in REPEATED else [value]:
             words += [f"--{flag}", ",".join(map(str, one)) if isinstance(one, list) else str(one)]
     return shlex.join(words)
 

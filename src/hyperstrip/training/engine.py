@@ -5,6 +5,8 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import cache
 
+import torch
+
 from hyperstrip.activations import Activation
 from hyperstrip.data.dataset import Data, Split
 from hyperstrip.errors import InputError
@@ -21,6 +23,7 @@ __all__ = ["choose_hardware", "open_stack", "plan_stacks"]
 MAX_PARAMETERS = 2**28
 # Beyond these a stack is no faster, and only puts more work at risk between checkpoints.
 _MOST_ON_TABLES, _MOST_ON_IMAGES = 512, 32
+_EPOCH_WORK, _ROW_OVERHEAD = 2**35, 200  # in multiplications: a second or two
 
 
 def plan_stacks(data: Data, trials: Sequence[Trial], recipe: Recipe) -> list[list[Trial]]:
@@ -36,8 +39,12 @@ def plan_stacks(data: Data, trials: Sequence[Trial], recipe: Recipe) -> list[lis
         if runner is PlainStack or (recipe.device == "cpu" and not data.is_table):
             size = 1  # one image model keeps the cores busy, and memory stays flat
         else:
-            each = _trial_bytes(data, max(trial.width for trial in members), recipe, runner)
+            widest = max(trial.width for trial in members)
+            each = _trial_bytes(data, widest, recipe, runner)
             most = _MOST_ON_TABLES if data.is_table else _MOST_ON_IMAGES
+            if runner is TableStack:  # it reports and pauses only between epochs
+                work = len(data.y) * (_weights(data, widest) + _ROW_OVERHEAD)
+                most = min(most, max(_EPOCH_WORK // work, 2 * torch.get_num_threads()))
             size = min(max(stack_budget(data, recipe.device) // each, 1), most)
         members.sort(key=lambda trial: trial.seed)  # trials of one seed share their batches
         size = math.ceil(len(members) / math.ceil(len(members) / size))

@@ -63,3 +63,16 @@ def _device(name: str | None) -> torch.device:
         found = ", ".join(kind for kind, count in counts.items() if count)
         raise InputError(f"This machine has no device {name!r}. Choose from {found}.")
     return device
+
+
+@contextmanager
+def one_thread(wanted: bool) -> Iterator[None]:
+    """Threads wait for each other after every operation, which on a busy machine takes far longer
+    than a small operation does.
+    """
+    before = torch.get_num_threads()
+    try:
+        torch.set_num_threads(1 if wanted else before)
+        yield
+    finally:
+        torch.set_num_threads(before)

@@ -1,5 +1,6 @@
 """The contract with a user's `factory(activation, width)` and the module that it returns."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -86,6 +87,26 @@ def check_factory(factory: Callable[..., Any], trial: Trial, device: torch.devic
             f"The model ends in {type(last).__name__}, but its outputs are read as logits or as "
             "standardized values. Remove that layer."
         )
+
+
+def sketch_weights(factory: Callable[..., Any], trial: Trial) -> list[float | None]:
+    """Each tensor's size and its part along a fixed direction; None where those vary by build.
+
+    Unlike a digest, such numbers are nearly the same on a machine that rounds otherwise.
+    """
+    cpu, sketches = torch.device("cpu"), []
+    for _ in range(2):
+        with seeded(trial.seed, cpu):
+            tensors = build(factory, trial, cpu).state_dict().values()
+        built = (t for t in tensors if isinstance(t, Tensor) and not nn.parameter.is_lazy(t))
+        sketches.append([number for tensor in built for number in _sketch(tensor)])
+    return [a if a == b else None for a, b in zip(*sketches, strict=False)]
+
+
+def _sketch(tensor: Tensor) -> tuple[float, float]:
+    values = tensor.flatten().double().nan_to_num(0, 0, 0)
+    size, direction = float(values.norm()), torch.arange(len(values)).double().square().cos()
+    return float(values @ direction) / (size or 1), math.log1p(size)
 
 
 def _learned(model: nn.Module) -> dict[str, int]:

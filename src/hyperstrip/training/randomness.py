@@ -8,23 +8,58 @@ from contextlib import contextmanager
 import numpy as np
 import torch
 
-from hyperstrip.kernels.jit import kernel
+from hyperstrip.kernels.jit import inline, kernel
 
 PROBE_ROWS = 256
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _one_at_a_time = threading.RLock()
+
+
+@inline
+def _mixed(state: np.uint64) -> np.uint64:
+    """SplitMix64's 32 high bits."""
+    bits = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    return ((bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)) >> np.uint64(32)
+
+
+@inline
+def _stream(seed: int, epoch: int) -> np.uint64:
+    return np.uint64(seed) * np.uint64(0xD1342543DE82EF95) + (np.uint64(epoch) << np.uint64(32))
 
 
 @kernel
 def shuffle(order: np.ndarray, rows: np.ndarray, seed: int, epoch: int) -> None:
-    """Fill `order` with `rows` as this seed takes them in this epoch (Fisher-Yates, SplitMix64)."""
-    state = np.uint64(seed) * np.uint64(0xD1342543DE82EF95) + (np.uint64(epoch) << np.uint64(32))
+    """Fill `order` with `rows` as this seed takes them in this epoch, by Fisher and Yates."""
+    state = _stream(seed, epoch)
     for i in range(rows.size):
-        state += np.uint64(0x9E3779B97F4A7C15)
-        bits = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-        bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-        j = ((bits >> np.uint64(32)) * np.uint64(i + 1)) >> np.uint64(32)
+        state += _GOLDEN
+        j = (_mixed(state) * np.uint64(i + 1)) >> np.uint64(32)
         order[i] = order[j]
         order[j] = rows[i]
+
+
+@inline
+def is_kept(seed: int, epoch: int, row: int, layer: int, unit: int, dropout: float) -> bool:
+    """Whether dropout spares this unit for this row, whichever runner asks."""
+    place = (np.uint64(row) << np.uint64(24)) + np.uint64((layer << 17) + unit)
+    return _mixed(~_stream(seed, epoch) + place * _GOLDEN) >= np.uint64(dropout * 2**32)
+
+
+@kernel
+def _fill_masks(masks: np.ndarray, rows: np.ndarray, seed: int, epoch: int, dropout: float) -> None:
+    for at in range(len(rows)):
+        for layer in range(masks.shape[1]):
+            for unit in range(masks.shape[2]):
+                masks[at, layer, unit] = is_kept(seed, epoch, rows[at], layer, unit, dropout)
+
+
+def dropout_masks(
+    rows: np.ndarray, shape: tuple[int, int], seed: int, epoch: int, dropout: float
+) -> np.ndarray:
+    """(rows, layers, units): True where the built-in model keeps a unit."""
+    masks = np.empty((len(rows), *shape), bool)
+    _fill_masks(masks, rows, seed, epoch, float(dropout))
+    return masks
 
 
 def epoch_order(rows: np.ndarray, seed: int, epoch: int) -> np.ndarray:

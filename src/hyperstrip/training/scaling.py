@@ -1,43 +1,67 @@
-"""Standardization, fitted on training rows alone."""
+"""Scaling that a few wild values cannot flatten, fitted on training rows alone."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from hyperstrip.data.dataset import Data
+from hyperstrip.data.outliers import tame_range
 from hyperstrip.kernels.jit import kernel
+
+CLIP = 5.0
+"""Inputs approach this many standard deviations, and never reach it."""
+FARTHEST = 1e9  # its square is finite in float32
+SAMPLE_CELLS, FEWEST_ROWS = 2**17, 256
 
 
 class Scaling(NamedTuple):
-    """Training sees (x - mean) * factor, with 0 for a missing cell, and y likewise."""
+    """Training sees `clipped((x - mean) * factor)`, with 0 for a missing cell. y is not clipped."""
 
     mean: np.ndarray
     factor: np.ndarray
     y_mean: float
     y_factor: float
+    clip: float = CLIP
+
+
+def clipped(z: Any, clip: float = CLIP) -> Any:
+    """Nearly z where that is small, and in the same order beyond (Holzmüller et al. 2024)."""
+    z = z.clip(-FARTHEST, FARTHEST)
+    return z / (1 + z * z * clip**-2) ** 0.5
 
 
 def fit_scaling(data: Data, train: np.ndarray) -> Scaling:
+    """Each column's mean and standard deviation, without its wild values."""
     sums = np.zeros((4, data.x.shape[1] if data.is_table else 0))
     if data.is_table:
-        _add_moments(data.x, train, sums)
+        sample = train[: min(max(SAMPLE_CELLS // data.x.shape[1], FEWEST_ROWS), 4096)]
+        _add_moments(data.x, train, *tame_range(data.x[sample]), sums)
     origin, count, first, second = sums
     shift = first / np.maximum(count, 1)
     spread = np.sqrt(np.maximum(second / np.maximum(count, 1) - shift**2, 0))
     # A column that is constant in training has untrained weights, so it is silenced everywhere.
     factor = np.divide(1, spread, out=np.zeros_like(spread), where=spread > 1e-37)
-    y_mean, y_spread = (0, 1) if data.classes else (data.y[train].mean(), data.y[train].std())
     mean = (origin + shift).astype(np.float32)
-    return Scaling(mean, factor.astype(np.float32), float(y_mean), 1 / float(y_spread or 1))
+    return Scaling(mean, factor.astype(np.float32), *_target_scaling(data, train))
+
+
+def _target_scaling(data: Data, train: np.ndarray) -> tuple[float, float]:
+    if data.classes:
+        return 0.0, 1.0
+    size = float(np.abs(data.y[train]).max()) or 1.0  # or the squares could overflow
+    y = data.y[train] / size
+    return float(y.mean()) * size, 1 / (float(y.std()) * size or 1)
 
 
 @kernel
-def _add_moments(x: np.ndarray, rows: np.ndarray, sums: np.ndarray) -> None:
+def _add_moments(
+    x: np.ndarray, rows: np.ndarray, low: np.ndarray, high: np.ndarray, sums: np.ndarray
+) -> None:
     """Moments about each column's first value, so that a large offset cancels nothing."""
     for row in rows:
         for column in range(x.shape[1]):
             value = x[row, column]
-            if value == value:
+            if low[column] <= value <= high[column]:
                 if sums[1, column] == 0:
                     sums[0, column] = value
                 distance = value - sums[0, column]

@@ -1,5 +1,6 @@
 """Losses and metrics, for every runner. Outputs are laid out (outputs, rows padded to vectors)."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -14,10 +15,12 @@ _BALANCED, _LOG_LOSS, _R2 = (METRICS.index(m) for m in ("balanced_accuracy", "lo
 
 
 @inline
-def row_losses(outputs: np.ndarray, classes: int, stride: int, at: int, y: Any) -> tuple[Any, Any]:
+def row_losses(
+    outputs: np.ndarray, classes: int, stride: int, at: int, y: Any, overwrite: bool
+) -> tuple[Any, Any]:
     """The loss and the prediction for one vector of rows; one output means regression.
 
-    The outputs are replaced by the probabilities, or for regression left as they are.
+    With `overwrite`, logits are replaced by their probabilities.
     """
     top, predicted = load(outputs, at), splat(0.0)
     if classes == 1:
@@ -31,10 +34,11 @@ def row_losses(outputs: np.ndarray, classes: int, stride: int, at: int, y: Any) 
         logit = load(outputs, c * stride + at) - top
         picked = where(y == c, logit, picked)
         share = where(logit < -46.0, 0.0, exp(logit))  # smaller ones would breed slow denormals
-        store(outputs, c * stride + at, share)
+        if overwrite:
+            store(outputs, c * stride + at, share)
         mass += share
     inverse = 1.0 / mass
-    for c in range(classes):
+    for c in range(classes if overwrite else 0):
         store(outputs, c * stride + at, load(outputs, c * stride + at) * inverse)
     return log(mass) - picked, predicted
 
@@ -50,7 +54,7 @@ def score(
     loss = hits = 0.0
     for at in range(0, rows, LANES):
         truth, real = load(y, at), load(tally, 0) < rows - at
-        losses, predicted = row_losses(outputs, classes, stride, at, truth)
+        losses, predicted = row_losses(outputs, classes, stride, at, truth, np.bool_(False))
         loss += total(where(real, losses, 0.0))
         right = where(real, where(predicted == truth, 1.0, 0.0), 0.0)
         hits += total(right)
@@ -82,30 +86,55 @@ def _variance(y: np.ndarray, rows: int) -> float:
     return second / rows - (first / rows) ** 2 if second > 0 else np.nan
 
 
+def auc(logits: np.ndarray, y: np.ndarray) -> float:
+    """Mean one-against-the-rest area over the classes present, for logits (classes, rows)."""
+    areas = [wins[y == c].mean() for c, wins in ranking_wins(logits, y)]
+    return float(np.mean(areas)) if areas else np.nan
+
+
+def ranking_wins(logits: np.ndarray, y: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
+    """For each class with an AUC, each row's share of its pairs that are ranked rightly.
+
+    Ties count half. Rows are ranked by their log odds, which never round to 0 or 1.
+    """
+    logits = logits.astype(np.float64)
+    with np.errstate(invalid="ignore"):
+        rest = _log_sum_of_others(logits) if len(logits) > 2 else logits[::-1]
+    for c in range(1 if len(logits) == 2 else 0, len(logits)):
+        odds, is_own = logits[c] - rest[c], y == c
+        if 0 < np.count_nonzero(is_own) < len(y):
+            wins = np.empty(len(y))
+            _count_wins(odds, odds.argsort(), is_own, wins)
+            yield c, wins
+
+
+def _log_sum_of_others(logits: np.ndarray) -> np.ndarray:
+    top, rows = logits.argmax(axis=0), np.arange(logits.shape[1])
+    others = logits.copy()
+    others[top, rows] = -np.inf
+    best, second = logits[top, rows], others.max(axis=0)
+    shares = np.exp(others - second)
+    total = shares.sum(axis=0)
+    found = best + np.log1p((total - shares) * np.exp(second - best))
+    found[top, rows] = second + np.log(total)
+    return found
+
+
 @kernel
-def auc(probabilities: np.ndarray, classes: int, y: np.ndarray, rows: int) -> float:
-    """Mean one-against-the-rest area over the classes present. Ties count half."""
-    stride = -(-rows // LANES) * LANES
-    area = seen = 0.0
-    for c in range(1 if classes == 2 else 0, classes):
-        keys = probabilities[c * stride : c * stride + rows].copy()
-        if classes == 2:  # the odds still rank rows whose probability rounds to 1
-            for row in range(rows):
-                keys[row] /= probabilities[row]
-        order = np.argsort(keys)
-        wins = positives = negatives = tied_positives = tied_negatives = 0.0
-        for place in range(rows):
-            tied_positives += y[order[place]] == c
-            tied_negatives += y[order[place]] != c
-            if place + 1 == rows or keys[order[place + 1]] != keys[order[place]]:
-                wins += tied_positives * (negatives + tied_negatives / 2)
-                positives += tied_positives
-                negatives += tied_negatives
-                tied_positives = tied_negatives = 0.0
-        if positives > 0 and negatives > 0:
-            area += wins / (positives * negatives)
-            seen += 1
-    return area / seen
+def _count_wins(odds: np.ndarray, order: np.ndarray, is_own: np.ndarray, wins: np.ndarray) -> None:
+    positives = 0
+    for own in is_own:
+        positives += own
+    start = positives_below = 0
+    while start < len(order):
+        stop, tied = start + 1, int(is_own[order[start]])
+        while stop < len(order) and odds[order[stop]] == odds[order[start]]:
+            tied += is_own[order[stop]]
+            stop += 1
+        beaten = (start - positives_below + (stop - start - tied) / 2) / (len(order) - positives)
+        for row in order[start:stop]:
+            wins[row] = beaten if is_own[row] else 1 - (positives_below + tied / 2) / positives
+        start, positives_below = stop, positives_below + tied
 
 
 def new_tally(classes: int) -> np.ndarray:
@@ -130,7 +159,7 @@ def evaluate(outputs: np.ndarray, y: np.ndarray, rows: np.ndarray, metric: str) 
         found = np.empty((len(alike), 3))
         _score_blocks(blocks, count, METRICS.index(metric), new_tally(classes), found)
         if metric == "auc":
-            found[:, 1] = [auc(block.ravel(), classes, block[-1], count) for block in blocks]
+            found[:, 1] = [auc(block[:-1, :count], block[-1, :count]) for block in blocks]
         scores[alike] = found
     return scores
 

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from hyperstrip.data.archives import archive_files, is_archive
 from hyperstrip.data.dataset import Data
-from hyperstrip.data.images.archives import archive_files, is_archive
 from hyperstrip.errors import InputError
 
 CLASSES = ("airplane", "automobile", "bird", "cat", "deer", "dog", "frog", "horse", "ship", "truck")
@@ -51,7 +51,7 @@ def read_cifar(path: Path) -> Data:
 def _may_hold_batches(path: Path) -> bool:
     if path.is_dir():
         return any(_batch_files(path))
-    if not is_archive(path):
+    if not is_archive(path) or path.suffix.lower() == ".zip":
         return False
     first_files = islice(archive_files(path), 3)  # the published ones also hold two small files
     return any(file.name.removesuffix(".bin") in BATCHES for file, _ in first_files)

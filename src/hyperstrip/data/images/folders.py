@@ -2,19 +2,19 @@
 
 import os
 import re
+import zipfile
 from pathlib import Path
 
 import numpy as np
 
 from hyperstrip.data import limits
+from hyperstrip.data.archives import archive_files, is_archive, is_visible, reading_archive
 from hyperstrip.data.dataset import Data
-from hyperstrip.data.images.archives import archive_files
 from hyperstrip.data.images.pictures import Picture, decode_all
 from hyperstrip.errors import InputError
 from hyperstrip.text import counted, folded, listed, quoted, tidy
 
 IMAGE_NAME = re.compile(r"(?i)\.(jpe?g|jfif|png|bmp|gif|tiff?|webp|avif|p[pg]m)$")
-CLUTTER = ("__macosx", "__pycache__", "thumbs.db", "desktop.ini", "@eadir")
 PARTS = {
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("val", "valid", "validation"), "val"),
@@ -24,6 +24,15 @@ MOST_PARTS = 4  # those three, and one with no labels
 
 Listing = dict[tuple[str, ...], Picture]
 """Files by the parts of their path below some folder."""
+
+
+def holds_images(path: Path) -> bool:
+    """Whether this file is an archive of images. A zip may hold a table instead."""
+    if path.suffix.lower() != ".zip":
+        return is_archive(path)
+    with reading_archive(path), zipfile.ZipFile(path) as archive:
+        names = [name for name in archive.namelist() if not name.endswith("/")]
+    return 2 * sum(bool(IMAGE_NAME.search(name)) for name in names) > len(names)
 
 
 def read_images(root: Path, size: int | None = None, test_root: Path | None = None) -> Data:
@@ -65,22 +74,14 @@ def _folder_files(root: Path) -> Listing:
         here = Path(folder)
         above = (here.resolve(), *here.resolve().parents)
         # A link to a folder above would be walked without end.
-        folders[:] = [n for n in folders if _is_visible(n) and (here / n).resolve() not in above]
+        folders[:] = [n for n in folders if is_visible(n) and (here / n).resolve() not in above]
         parts = here.relative_to(root).parts
-        files |= {(*parts, n): Picture(os.path.join(folder, n)) for n in names if _is_visible(n)}
+        files |= {(*parts, n): Picture(os.path.join(folder, n)) for n in names if is_visible(n)}
     return files
 
 
 def _archived_files(archive: Path) -> Listing:
-    return {
-        path.parts: Picture(str(archive / path), content)
-        for path, content in archive_files(archive)
-        if all(map(_is_visible, path.parts))
-    }
-
-
-def _is_visible(name: str) -> bool:
-    return not name.startswith(".") and name.lower() not in CLUTTER
+    return {path.parts: Picture(str(archive / path), data) for path, data in archive_files(archive)}
 
 
 def _parts(images: Listing, notes: list[str], own_test: bool) -> tuple[Listing, Listing]:

@@ -14,10 +14,12 @@ from PIL import Image, ImageOps
 from hyperstrip.data import limits
 from hyperstrip.data.options import SMALLEST_IMAGE
 from hyperstrip.errors import InputError
+from hyperstrip.text import listed
 
 LARGEST_DEFAULT = 64
 SAMPLE = 50
 BATCH = 64
+MOST_NAMED = 100
 MOST_THREADS = 16
 
 
@@ -30,18 +32,26 @@ class Picture(NamedTuple):
 def decode_all(pictures: Sequence[Picture], size: int | None) -> np.ndarray:
     """uint8 (images, size, size, channels), with one channel if all are grey."""
     sample = pictures[:: max(1, len(pictures) // SAMPLE)]
-    side = size or default_size(
-        [min(_decoded(picture, LARGEST_DEFAULT).size) for picture in sample]
-    )
+    seen = (_decoded(picture, LARGEST_DEFAULT) for picture in sample)
+    side = size or default_size([min(image.size) for image in seen if image] or [0])
     check_image_bytes(len(pictures) * side * side * 3)
     x = np.empty((len(pictures), side, side, 3), np.uint8)
+    damaged: list[str] = []
 
     def fill(start: int) -> None:
         for row, picture in enumerate(pictures[start : start + BATCH], start):
-            x[row] = square(_decoded(picture, side), side)
+            if image := _decoded(picture, side):
+                x[row] = square(image, side)
+            else:
+                damaged.append(repr(picture.path))
 
     with ThreadPoolExecutor(min(os.cpu_count() or 1, MOST_THREADS)) as pool:
         list(pool.map(fill, range(0, len(x), BATCH)))
+    if damaged:
+        raise InputError(
+            f"Cannot read {listed(sorted(damaged), most=MOST_NAMED)}: damaged, no image, or with "
+            "too many pixels. Replace or remove each."
+        )
     return without_unused_colour(x)
 
 
@@ -63,7 +73,8 @@ def without_unused_colour(x: np.ndarray) -> np.ndarray:
     return x[..., :1].copy() if is_grey else x
 
 
-def _decoded(picture: Picture, size: int) -> Image.Image:
+def _decoded(picture: Picture, size: int) -> Image.Image | None:
+    """None for a file that is damaged, no image, or too large for Pillow to open safely."""
     try:
         content = Path(picture.path).read_bytes() if picture.content is None else picture.content
         with Image.open(io.BytesIO(content)) as image:
@@ -71,12 +82,8 @@ def _decoded(picture: Picture, size: int) -> Image.Image:
             image.load()
             ImageOps.exif_transpose(image, in_place=True)
             return image
-    except Image.DecompressionBombError as error:
-        raise InputError(f"{picture.path!r} has too many pixels. Shrink or remove it.") from error
-    except Exception as error:  # Pillow's decoders raise many kinds
-        raise InputError(
-            f"{picture.path!r} is damaged or no image. Replace or remove it."
-        ) from error
+    except Exception:  # Pillow's decoders raise many kinds
+        return None
 
 
 def _as_rgb(image: Image.Image) -> Image.Image:

@@ -23,6 +23,8 @@ class Table:
     """The cells of rows that are longer or shorter than the others, by row number."""
     usual_mark: str | None = "."
     """The decimal mark of a value such as 1.234 when no other value tells."""
+    labels: str | None = None
+    """How labels are read: exact, loose, or None to judge each column by itself."""
 
     def name(self, column: int) -> str:
         if self.header is None:

@@ -1,6 +1,9 @@
 """Whether a column holds numbers, dates or categories."""
 
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -8,7 +11,7 @@ import pyarrow.compute as pc
 
 from hyperstrip.data.tables import spellings
 from hyperstrip.data.tables.cells import Table
-from hyperstrip.data.tables.labels import Column, Spelling, categories
+from hyperstrip.data.tables.labels import Column, Spelling, as_meant, as_written, loosened
 from hyperstrip.data.tables.marks import DecimalMarks, is_day_first
 from hyperstrip.data.tables.spellings import Numerals, matches, to_numpy
 from hyperstrip.errors import InputError
@@ -17,7 +20,19 @@ from hyperstrip.text import counted, quoted
 FEW_LEVELS = 20
 FEW_WORDS = 3
 STRAY_SHARE = 0.1
+MOST_THREADS = 8
 CURRENCIES = {*"$€£¥₹"}
+
+
+Result = TypeVar("Result")
+
+
+def in_threads(work: Callable[[Any], Result], items: Sequence[Any]) -> list[Result]:
+    """`work` on each item. Handing out single columns of a wide table would cost more than they."""
+    step = 1 + len(items) // 64
+    chunks = [items[start : start + step] for start in range(0, len(items), step)]
+    with ThreadPoolExecutor(min(pa.cpu_count(), MOST_THREADS)) as pool:
+        return [result for done in pool.map(lambda c: [*map(work, c)], chunks) for result in done]
 
 
 class ColumnReader:
@@ -25,26 +40,38 @@ class ColumnReader:
         self.table = replace(table, columns=[_simplified(column) for column in table.columns])
         self.marks = DecimalMarks(self.table, decimal)
 
-    def read(self, index: int, keep_words: bool = False) -> Column:
+    def read(self, index: int, keep_words: bool = False, is_target: bool = False) -> Column:
         """With `keep_words`, any word among numbers makes the column one of categories."""
         cells = self.table.columns[index]
         if cells.type != pa.string():
             return _typed(cells)
         if numbers := self._bare_numbers(index):
             return numbers
-        text = categories(cells)
+        written = as_written(cells)
+        text = loosened(written)
         parsed = self._parse(index, text, Spelling())
-        return text if parsed is None else self._weigh_words(text, *parsed, keep_words)
+        column = text if parsed is None else self._weigh_words(text, *parsed, keep_words)
+        if column.kind != "category" or self.table.labels == "loose":
+            return column
+        if self.table.labels != "exact":
+            written = as_meant(written, self.table.name(index) if is_target else None)
+        return written if parsed is None else replace(written, remark=column.remark)
+
+    def read_all(self, indices: Sequence[int]) -> dict[int, Column]:
+        return dict(zip(indices, in_threads(self.read, indices), strict=True))
 
     def read_as(self, index: int, kind: str, usual: Spelling) -> Column:
         """The column as numbers or dates, with any other cell missing."""
         cells = self.table.columns[index]
+        if usual.is_forced and not self.marks.given:
+            alone = replace(self.table, columns=[cells], header=[self.table.name(index)])
+            return ColumnReader(alone, usual.mark).read_as(0, kind, usual)
         if cells.type != pa.string() and not pa.types.is_dictionary(cells.type):
             column = _typed(cells)
         elif numbers := self._bare_numbers(index):
             column = numbers
         else:
-            text = categories(cells)
+            text = loosened(as_written(cells))
             parsed, _ = self._parse(index, text, usual, kind) or (text, None)
             column = replace(parsed, values=np.append(parsed.values, np.nan)[text.values])
         if column.kind != kind and not column.missing.all():
@@ -55,10 +82,11 @@ class ColumnReader:
         return column
 
     def _bare_numbers(self, index: int) -> Column | None:
+        """The quick way, for a column whose first cells leave no doubt about its decimal mark."""
         cells = self.table.columns[index].cast(pa.string())
-        mark = self.marks.evident(index)
+        mark, is_own = self.marks.evident(cells)
         numbers = spellings.plain_numbers(cells, mark or ".")
-        if numbers is None or (not mark and _has_point(cells)):
+        if numbers is None or (not is_own and _is_unclear(cells, mark)):
             return None
         return replace(_finite(numbers), spelling=Spelling(mark))
 
@@ -96,7 +124,8 @@ class ColumnReader:
         fits = is_bare | np.isin(units, [unit, ""] if unit in CURRENCIES else [unit])
         values[~fits | np.isinf(values)] = np.nan
         has_mark = (numerals.only(mark) | numerals.ambiguous).any()
-        return Column("number", values, spelling=Spelling(mark if has_mark else None, unit)), gaps
+        spelling = Spelling(mark if has_mark else None, unit, is_forced=self.marks.overrules(mark))
+        return Column("number", values, spelling=spelling), gaps
 
     def _weigh_words(
         self, text: Column, parsed: Column, gaps: np.ndarray, keep_words: bool
@@ -104,10 +133,15 @@ class ColumnReader:
         """Words among numbers are slips, or levels such as "3+", or the sign of a code."""
         assert text.labels is not None
         words = np.isnan(parsed.values) & ~(gaps & (not keep_words))
+        bounds = matches(text.labels, spellings.BOUND)
+        if keep_words or (len(words) <= FEW_LEVELS and _are_bands(parsed.values, bounds)):
+            words |= bounds
         strays = np.append(words, False)[text.values]
         column = replace(parsed, values=np.append(parsed.values, np.nan)[text.values])
         if not strays.any():
-            return column
+            count = np.isin(text.values, np.flatnonzero(bounds)).sum()
+            read = f"{counted(count, 'cell')} with < or > taken at the bound"
+            return replace(column, remark=read) if count else column
         row, count = int(strays.argmax()), int(strays.sum())
         example = f"{quoted(text.labels[text.values[row]].as_py())} in {self.table.place(row)}"
         mixed = f"it mixes {parsed.kind}s with text such as {example}"
@@ -129,7 +163,7 @@ def _simplified(cells: pa.ChunkedArray) -> pa.ChunkedArray:
 def _typed(cells: pa.ChunkedArray) -> Column:
     kind = cells.type
     if pa.types.is_dictionary(kind) and pa.types.is_primitive(kind.value_type):
-        return replace(categories(cells), remark="taken as categories, as its type says")
+        return replace(as_written(cells), remark="taken as categories, as its type says")
     if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
         return Column("date", spellings.as_days(to_numpy(cells)))
     if pa.types.is_duration(kind):
@@ -147,8 +181,17 @@ def _finite(numbers: np.ndarray) -> Column:
     return Column("number", np.where(infinite, np.nan, numbers), remark=remark)
 
 
-def _has_point(cells: pa.ChunkedArray) -> bool:
-    return pc.any(pc.match_substring(cells, ".")).as_py()
+def _is_unclear(cells: pa.ChunkedArray, mark: str | None) -> bool:
+    """Whether a mark in these cells may be a thousands separator."""
+    marked = pc.match_substring(cells, mark or ".")
+    if not pc.any(marked).as_py():
+        return False
+    return mark is None or bool(matches(cells.filter(pc.invert(marked)), "^-?[1-9]").any())
+
+
+def _are_bands(values: np.ndarray, bounds: np.ndarray) -> bool:
+    """Whether <50 and >50, or 3 and >3, would become one number."""
+    return bool(bounds.any()) and len(np.unique(values)) < len(values)
 
 
 def _usual_unit(units: np.ndarray, counts: np.ndarray) -> str:

@@ -7,7 +7,6 @@ import re
 from collections import Counter
 from collections.abc import Callable
 from itertools import islice
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -29,43 +28,67 @@ FEW_LINES = 10
 BLOCK_BYTES = 1 << 22
 
 
-def read_delimited(path: Path, encoding: str | None, notes: list[str]) -> Table:
-    content = _as_utf8(path, encoding).removeprefix(codecs.BOM_UTF8).replace(b"\0", b"")
+def read_delimited(name: str, content: bytes, notes: list[str]) -> Table:
+    """`content` is UTF-8."""
     sample = _sample(content)
-    delimiter, quote = _dialect(sample, path)
+    if is_aligned := _is_aligned(sample):
+        content = _with_tabs(name, content, sample)
+        sample = _sample(content)
+    delimiter, quote = ("\t", '"') if is_aligned else _dialect(sample, name)
     if f"{delimiter} {quote}" in sample:  # Arrow sees a quote only at the very start of a cell
         content = content.replace(f"{delimiter} {quote}".encode(), f"{delimiter}{quote}".encode())
         sample = _sample(content)
     try:
         columns, ragged = parse_grid(content, sample, delimiter, quote)
     except (pa.ArrowInvalid, csv.Error) as error:
-        raise InputError(f"{path.name} has a quote that is never closed. Close it.") from error
+        raise InputError(f"{name} has a quote that is never closed. Close it.") from error
     rows = np.arange(1, len(columns[0]) + 1)
-    mark = "." if delimiter == "," else None
-    table = Table(path.name, columns, rows, ragged=ragged, usual_mark=mark)
+    mark = "." if delimiter == "," or is_aligned else None
+    table = Table(name, columns, rows, ragged=ragged, usual_mark=mark)
     if quote.encode() in content:
         _check_quotes(table, content, quote, notes)
     return table
 
 
-def _as_utf8(path: Path, encoding: str | None) -> bytes:
+def as_utf8(name: str, content: bytes, encoding: str | None) -> bytes:
     import chardet
 
-    content = path.read_bytes()
     if encoding is None:
         guess = chardet.detect(content, max_bytes=len(content) + 1, include_encodings=ENCODINGS)
         encoding = guess["encoding"]
     if encoding is None:
         raise InputError(
-            f"{path.name} is not text. Give a CSV, TSV, xlsx or Parquet file, or its --encoding."
+            f"{name} is not text. Give a CSV, TSV, xlsx or Parquet file, or its --encoding."
         )
     try:
         text = content.decode(encoding)
-        return content if encoding in ("ascii", "utf-8") else text.encode()
+        content = content if encoding in ("ascii", "utf-8") else text.encode()
     except (LookupError, UnicodeError) as error:
         raise InputError(
-            f"{path.name} cannot be read as {encoding!r}. Give its --encoding, such as cp1252."
+            f"{name} cannot be read as {encoding!r}. Give its --encoding, such as cp1252."
         ) from error
+    return content.removeprefix(codecs.BOM_UTF8).replace(b"\0", b"")
+
+
+def _is_aligned(sample: str) -> bool:
+    """Whether spaces part the columns. A comma there stands in a number, or in few rows."""
+    lines = re.sub(r'"[^"]*"|(?<!\S)[-+]?[\d.]+,\d+(?!\S)', "x", sample).splitlines()
+    spaced = [line for line in lines if len(line.split()) > 1 and not re.search(r"[,;|\t]", line)]
+    return 2 * len(spaced) > len(lines)
+
+
+def _with_tabs(name: str, content: bytes, sample: str) -> bytes:
+    """Cells end at any run of spaces or, if they hold spaces themselves, at runs of two or more."""
+    lines = [line for line in sample.splitlines() if line.strip()]
+    for gap in (r"[ \t]+", r"[ \t]{2,}"):
+        widths = {len(re.split(gap, re.sub('"[^"]*"', "x", line.strip()))) for line in lines}
+        if len(widths) == 1 and widths != {1}:
+            cells = re.sub(rb"(?m)^ +| +(?=\r?$)", b"", content)
+            return re.sub(gap.encode(), b"\t", cells)
+    raise InputError(
+        f"The columns of {name} are aligned with spaces, but its rows have different numbers of "
+        "cells. Write NA in empty cells and put quotes around text with spaces, or save it as CSV."
+    )
 
 
 def _sample(content: bytes) -> str:
@@ -94,16 +117,16 @@ def _check_quotes(table: Table, content: bytes, quote: str, notes: list[str]) ->
             notes.append(f"Quoted cells span several lines in {table.places(broken)}")
 
 
-def _dialect(sample: str, path: Path) -> tuple[str, str]:
+def _dialect(sample: str, name: str) -> tuple[str, str]:
     import clevercsv
 
     if not sample.strip():
-        raise InputError(f"{path.name} is empty. Give a table with a row for each example.")
+        raise InputError(f"{name} is empty. Give a table with a row for each example.")
     dialect = clevercsv.Detector().detect(_opening(sample), delimiters=DELIMITERS)
     if dialect is None or dialect.delimiter not in DELIMITERS:
         raise InputError(
-            f"Found no columns in {path.name}. Give features and a target, "
-            "separated by commas, semicolons, tabs or bars."
+            f"Found no columns in {name}. Give features and a target, "
+            "separated by commas, semicolons, tabs, bars or spaces."
         )
     return dialect.delimiter, "'" if dialect.quotechar == "'" else '"'
 

@@ -1,25 +1,22 @@
 """Columns as features: fitted on one table, and applied to any other. The target plays no part."""
 
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
-from typing import Any, Literal, Self, TypeVar
+from typing import Any, Literal, Self
 
 import numpy as np
 import pyarrow as pa
 
 from hyperstrip.data import limits
+from hyperstrip.data.outliers import tame_range
 from hyperstrip.data.tables.cells import Table
-from hyperstrip.data.tables.columns import ColumnReader
-from hyperstrip.data.tables.identifiers import identifies_rows
-from hyperstrip.data.tables.labels import Column, Spelling, categories, positions_among
+from hyperstrip.data.tables.columns import ColumnReader, in_threads
+from hyperstrip.data.tables.labels import Column, Spelling, as_written, positions_among
 
 MOST_LEVELS = 100
-MOST_THREADS = 8
 LARGE_OFFSET = 1024  # times the spread: ten of float32's 24 bits
+LARGEST = 1e30
 EXTREME = 1e12  # squares and their sums must stay well inside float32
-
-Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -35,6 +32,8 @@ class ColumnEncoding:
     scale: float = 1.0
     """A number's feature is (value − shift) / scale."""
     has_time: bool = False
+    has_gaps: bool = False
+    """Whether an indicator tells where the number is missing."""
     levels: Sequence[str | None] = ()
     """The categories that have an indicator. None stands for a missing cell."""
 
@@ -42,13 +41,15 @@ class ColumnEncoding:
     def features(self) -> list[str]:
         if self.kind == "category":
             return [f"{self.name}={level or ''}" for level in self.levels]
-        times = [f"{self.name} (time, {wave})" for wave in ("sin", "cos")]
-        return [self.name, *times] if self.has_time else [self.name]
+        extras = ["time, sin", "time, cos"] if self.has_time else []
+        if self.has_gaps:
+            extras.append("missing")
+        return [self.name, *(f"{self.name} ({extra})" for extra in extras)]
 
     def read(self, reader: ColumnReader, index: int) -> Column:
         """A column of another table, as this one was read."""
         if self.kind == "category":
-            return categories(reader.table.columns[index])
+            return as_written(reader.table.columns[index])
         if self.kind == "presence":
             return reader.read(index)
         return reader.read_as(index, self.kind, self.spelling)
@@ -63,6 +64,8 @@ class ColumnEncoding:
         if self.has_time:
             angle = 2 * np.pi * (values % 1)
             numbers += [narrowed(np.sin(angle)), narrowed(np.cos(angle))]
+        if self.has_gaps:
+            numbers.append(column.missing)
         return lambda rows: np.array([feature[rows] for feature in numbers])
 
 
@@ -81,27 +84,25 @@ class TableEncoder:
 
     @classmethod
     def fit(
-        cls, table: Table, inputs: Sequence[int], decimal: str | None = None
+        cls, table: Table, columns: Mapping[int, Column]
     ) -> tuple[Self, np.ndarray, dict[int, str]]:
-        """The encoder, the table's features, and a remark on each of `inputs` that needs one."""
-        reader = ColumnReader(table, decimal)
+        """The encoder of these `columns`, their features, and a remark on each that needs one."""
 
         def fit_column(index: int) -> tuple[Any, Any, str]:
-            column = reader.read(index)
-            encoding, remark = _encoding(table.name(index), index, column)
-            return encoding, encoding and encoding.apply(column), remark
+            encoding, remark = _encoding(table.name(index), index, columns[index])
+            return encoding, encoding and encoding.apply(columns[index]), remark
 
-        fitted = _in_threads(fit_column, inputs)
+        fitted = in_threads(fit_column, list(columns))
         encoder = cls([e for e, _, _ in fitted if e], table.header, len(table.columns))
         x = encoder._assemble([features for _, features, _ in fitted if features], len(table.rows))
-        return encoder, x, {i: why for i, (*_, why) in zip(inputs, fitted, strict=True) if why}
+        return encoder, x, {i: why for i, (*_, why) in zip(columns, fitted, strict=True) if why}
 
     def transform(self, table: Table, decimal: str | None = None) -> np.ndarray:
         """float32 (rows, features), with NaN for a missing number."""
         reader = ColumnReader(table, decimal)
         places = table.counterparts([c.position for c in self.columns], self.header, self.width)
         pairs = list(zip(self.columns, places, strict=True))
-        parts = _in_threads(lambda pair: pair[0].apply(pair[0].read(reader, pair[1])), pairs)
+        parts = in_threads(lambda pair: pair[0].apply(pair[0].read(reader, pair[1])), pairs)
         return self._assemble(parts, len(table.rows))
 
     def as_dict(self) -> dict[str, Any]:
@@ -129,6 +130,13 @@ class TableEncoder:
 def float32_range(values: np.ndarray) -> tuple[Any, Any]:
     """A shift and a scale for each column that float32 would flatten, such as a timestamp."""
     low, high = np.fmin.reduce(values), np.fmax.reduce(values)
+    if np.any(np.fmax(np.abs(low), np.abs(high)) > LARGE_OFFSET):
+        few = values[:: 1 + len(values) // 1000]
+        lowest, highest = (end.reshape(low.shape) for end in tame_range(few.reshape(len(few), -1)))
+        tame = np.where((lowest <= few) & (few <= highest), few, np.nan)
+        is_wild = (low < lowest) | (high > highest)
+        low = np.where(is_wild, np.fmin.reduce(tame), low)
+        high = np.where(is_wild, np.fmax.reduce(tame), high)
     half_spread = high / 2 - low / 2
     shifted = (half_spread > 0) & (np.abs(low) / 2 / LARGE_OFFSET > half_spread)
     size = np.where(shifted, half_spread, np.fmax(np.abs(low), np.abs(high)))
@@ -139,29 +147,28 @@ def float32_range(values: np.ndarray) -> tuple[Any, Any]:
 def narrowed(values: np.ndarray, shift: Any = 0, scale: Any = 1) -> np.ndarray:
     if np.any(shift) or np.any(scale != 1):
         values = (values - shift) / scale
-    return np.add(values, 0, dtype=np.float32)  # adding makes −0 into 0
+    return np.add(values.clip(-LARGEST, LARGEST), 0, dtype=np.float32)  # adding makes −0 into 0
 
 
 def _encoding(name: str, position: int, column: Column) -> tuple[ColumnEncoding | None, str]:
     """A column's encoding and a remark on it; or None, and why it is left out."""
     if column.kind == "unusable":
         return None, column.remark
-    known = column.values[~column.missing]
+    known = column.known
     if not len(known):
         return None, "it is empty"
     if known.min() == known.max():
         if len(known) == len(column.values):
             return None, "it has one value throughout"
         return ColumnEncoding(name, position, "presence"), column.remark
-    if reason := identifies_rows(name, column, known):
-        return None, reason
     encoding = ColumnEncoding(name, position, column.kind, column.spelling)
     if column.kind == "category":
         levels, remark = _levels(column)
         return replace(encoding, levels=levels), remark
     shift, scale = map(float, float32_range(known))
     has_time = column.kind == "date" and bool(np.ptp(known % 1) > 0)
-    return replace(encoding, shift=shift, scale=scale, has_time=has_time), column.remark
+    encoding = replace(encoding, shift=shift, scale=scale, has_time=has_time)
+    return replace(encoding, has_gaps=len(known) < len(column.values)), column.remark
 
 
 def _levels(column: Column) -> tuple[list[str | None], str]:
@@ -173,8 +180,3 @@ def _levels(column: Column) -> tuple[list[str | None], str]:
     levels = column.labels.take(pa.array(kept, mask=kept < 0)).to_pylist()
     pooled = f"all but the {MOST_LEVELS} most common of {seen:,} values are taken as one"
     return levels, pooled if seen > MOST_LEVELS else column.remark
-
-
-def _in_threads(work: Callable[[Any], Result], items: Sequence[Any]) -> list[Result]:
-    with ThreadPoolExecutor(min(pa.cpu_count(), MOST_THREADS)) as pool:
-        return list(pool.map(work, items))

@@ -12,6 +12,7 @@ from hyperstrip.data.tables.spellings import DAY_AND_MONTH, Numerals, captured, 
 from hyperstrip.errors import InputError
 from hyperstrip.text import quoted
 
+FEW_CELLS = 10
 FIRST_CELLS = 20
 SAMPLE_CELLS = 20_000
 CERTAIN_MARK = re.compile(r"(?m)^-?(?:0([.,])\d+|\d+([.,])(?:\d\d?|\d{4,}))$")
@@ -26,35 +27,43 @@ class DecimalMarks:
         self.table = table
         self.given = given
 
-    def evident(self, column: int) -> str | None:
-        """The mark to try on a column of bare numbers, from a glance at its first cells."""
-        if self.given:
-            return self.given
-        cells = "\n".join(filter(None, self.table.columns[column][:FIRST_CELLS].to_pylist()))
-        if found := CERTAIN_MARK.search(cells):
-            return found[1] or found[2]
-        return self._of_file if re.search(r"\d[.,]\d", cells) else None
+    def evident(self, cells: pa.ChunkedArray) -> tuple[str | None, bool]:
+        """The mark to try on a column of bare numbers, and whether its first cells prove it."""
+        first = "\n".join(filter(None, cells[:FIRST_CELLS].to_pylist()))
+        if found := CERTAIN_MARK.search(first):
+            return found[1] or found[2], True
+        return self.given or (self._of_file if re.search(r"\d[.,]\d", first) else None), False
 
     def settle(self, column: int, texts: pa.Array, numerals: Numerals, usual: str | None) -> str:
         """The mark, from all of a column's values. `usual` is what it had in another table."""
         marks = [mark for mark in ".," if numerals.only(mark).any()]
-        if self.given or not numerals.ambiguous.any():
-            return self.given or (marks[0] if len(marks) == 1 else ".")
-        if len(marks) == 1:
-            return marks[0]
+        if len(marks) == 1 or self.given or not numerals.ambiguous.any():
+            return marks[0] if len(marks) == 1 else self.given or "."
         example = texts[int(numerals.ambiguous.argmax())].as_py()
-        usual = usual or (self.table.usual_mark if "." in example else None)
-        if not marks and (mark := self._of_file or usual):
-            return mark
-        raise InputError(
-            f"{quoted(example)} in {quoted(self.table.name(column))} may have a decimal mark "
-            "or a thousands separator. Give the decimal mark: --decimal '.' or --decimal ','."
+        shown, other = ".," if "." in example else ",."
+        assumed = self._of_file or usual or (self.table.usual_mark if shown == "." else None)
+        # Three decimals in every fraction, beside whole numbers with none, are seldom decimals.
+        grouped = numerals.is_number & ~numerals.ambiguous & matches(texts, "[1-9]")
+        is_odd = (
+            assumed == shown != usual and grouped.any() and numerals.ambiguous.sum() > FEW_CELLS
         )
+        if assumed and not marks and not is_odd:
+            return assumed
+        raise InputError(
+            f"{quoted(example)} in {quoted(self.table.name(column))} may have a decimal mark or a "
+            f"thousands separator. Give --decimal '{other}' if it is thousands, "
+            f"or else --decimal '{shown}'."
+        )
+
+    def overrules(self, mark: str) -> bool:
+        return mark == self.given and self._of_file not in (None, mark)
 
     @cached_property
     def _of_file(self) -> str | None:
         """The one mark that the first rows of the number columns show, if there is one."""
         columns = [cells for cells in self.table.columns if cells.type == pa.string()]
+        if not columns:
+            return None
         rows = max(FIRST_CELLS, SAMPLE_CELLS // len(columns))
         samples = [cells[:rows].combine_chunks() for cells in columns[: SAMPLE_CELLS // rows]]
         numerals = Numerals(pc.utf8_trim_whitespace(pa.concat_arrays(samples)))

@@ -13,7 +13,8 @@ from hyperstrip.data.tables.cells import Table
 from hyperstrip.data.tables.columns import ColumnReader
 from hyperstrip.data.tables.encoder import TableEncoder
 from hyperstrip.data.tables.formats import read_cells
-from hyperstrip.data.tables.labels import Column, categories
+from hyperstrip.data.tables.labels import Column, as_written, loosened
+from hyperstrip.data.tables.roles import assign_roles, target_position
 from hyperstrip.data.tables.spellings import as_strings
 from hyperstrip.data.tables.targets import encode_target
 from hyperstrip.errors import InputError
@@ -23,26 +24,21 @@ from hyperstrip.text import counted, listed, quoted
 def read_table(source: Any, options: Options) -> Data:
     notes: list[str] = []
     table = open_table(source, options, notes)
-    target, group, inputs = _roles(table, options, notes)
+    target = target_position(table, options)
     table, labels = _labelled_rows(table, target, options, notes)
-    encoder, x, remarks = TableEncoder.fit(table, inputs, options.decimal)
-    notes += _column_notes(table, encoder, remarks)
-    group_cells, test_rows = None if group is None else table.columns[group], None
+    test, rows = None, len(table.rows)
     if options.test is not None:
-        test_notes: list[str] = []
-        test = open_table(options.test, options, test_notes)
-        roles = [target] if group is None else [target, group]
-        test_target, *test_group = test.counterparts(roles, encoder.header, encoder.width)
-        test, _ = _labelled_rows(test, test_target, options, test_notes)
-        notes += [f"Test table: {note}" for note in test_notes]
-        test_rows = np.arange(len(test.rows)) + len(x)
-        x = np.concatenate([x, encoder.transform(test, options.decimal)])
-        both = _stacked(table.columns[target], test.columns[test_target])
-        joined = replace(table, columns=[both], rows=np.r_[table.rows, test.rows])
-        labels = ColumnReader(joined, options.decimal).read(0, options.task == "classification")
-        if group_cells is not None:
-            group_cells = _stacked(group_cells, test.columns[test_group[0]])
+        test, labels = _with_test(table, target, options, notes)
     y, classes = encode_target(table.name(target), labels, options.task, notes)
+    roles = assign_roles(table, target, y[:rows], options)
+    encoder, x, remarks = TableEncoder.fit(table, roles.inputs)
+    notes += _column_notes(table, encoder, roles.left_out | remarks)
+    groups, time = None, roles.time
+    if roles.group is not None:
+        groups = number_groups(_both(table, test, roles.group, roles.is_group_given), notes)
+    if test is not None:
+        x = np.concatenate([x, encoder.transform(test, options.decimal)])
+        time = None if time is None else np.r_[time, np.full(len(test.rows), np.nan)]
     return Data(
         x,
         y,
@@ -50,18 +46,68 @@ def read_table(source: Any, options: Options) -> Data:
         name=table.source,
         target=table.name(target),
         features=encoder.features,
-        test=test_rows,
-        groups=None if group_cells is None else number_groups(group_cells, notes),
+        test=None if test is None else np.arange(rows, len(y)),
+        groups=groups,
+        time=time,
         notes=tuple(notes),
+        alerts=roles.alerts,
+        reasons=roles.reasons,
         encoder=encoder,
     )
 
 
 def number_groups(labels: pa.ChunkedArray, notes: list[str]) -> np.ndarray:
-    groups = categories(labels)
+    groups = loosened(as_written(labels))
     if groups.missing.any():
         notes.append(f"{counted(groups.missing.sum(), 'row')} with no group taken as one group")
-    return groups.values
+    return groups.values.astype(np.int64)
+
+
+def _with_test(
+    table: Table, target: int, options: Options, notes: list[str]
+) -> tuple[Table, Column]:
+    """The test table, and the targets of both tables, read as one column."""
+    own_notes: list[str] = []
+    test = open_table(options.test, options, own_notes)
+    (position,) = test.counterparts([target], table.header, len(table.columns))
+    test, _ = _labelled_rows(test, position, options, own_notes)
+    notes += [f"Test table: {note}" for note in own_notes]
+    cells, rows = _both(table, test, target), np.r_[table.rows, test.rows]
+    labels = table.labels if table.labels == test.labels else None
+    both = replace(table, columns=[cells], rows=rows, header=[table.name(target)], labels=labels)
+    return test, _read_target(ColumnReader(both, options.decimal), 0, options)
+
+
+def _both(table: Table, test: Table | None, index: int, is_needed: bool = True) -> pa.ChunkedArray:
+    """A column's cells in the training table, and then in the test table."""
+    if test is None:
+        return table.columns[index]
+    try:
+        (position,) = test.counterparts([index], table.header, len(table.columns))
+    except InputError:
+        if is_needed:
+            raise
+        return _stacked(table.columns[index], pa.chunked_array([["(test)"] * len(test.rows)]))
+    return _stacked(table.columns[index], test.columns[position])
+
+
+def _read_target(reader: ColumnReader, index: int, options: Options) -> Column:
+    return reader.read(index, keep_words=options.task == "classification", is_target=True)
+
+
+def _column_notes(table: Table, encoder: TableEncoder, remarks: dict[int, str]) -> list[str]:
+    """One line for all the columns that share a remark."""
+    used = {column.position for column in encoder.columns}
+    alike: dict[tuple[str, str], list[str]] = {}
+    for index, remark in sorted(remarks.items()):
+        start = "" if index in used else "Left out "
+        alike.setdefault((start, remark), []).append(quoted(table.name(index)))
+    notes = [f"{start}{listed(names, most=20)}: {why}" for (start, why), names in alike.items()]
+    if not used:
+        raise InputError(
+            f"{table.source} has no usable feature. {'. '.join(notes)}. Add other columns."
+        )
+    return notes
 
 
 def open_table(source: Any, options: Options, notes: list[str]) -> Table:
@@ -73,26 +119,7 @@ def open_table(source: Any, options: Options, notes: list[str]) -> Table:
             f"{table.source} has {counted(len(table.rows), 'row')} and "
             f"{counted(len(table.columns), 'column')}. Give rows with features and a target."
         )
-    return table
-
-
-def _roles(table: Table, options: Options, notes: list[str]) -> tuple[int, int | None, list[int]]:
-    """The positions of the target, the group and the inputs."""
-    reasons = {table.find(name, "--drop"): "as asked" for name in options.drop or ()}
-    if not isinstance(options.group, str | int | np.integer | None):
-        raise InputError("A table's `group` is one of its columns. Add it, and give its name.")
-    group = None if options.group is None else table.find(str(options.group), "--group")
-    if group is not None:
-        reasons[group] = "it is the group"
-    free = [column for column in range(len(table.columns)) if column not in reasons]
-    if len(free) < 2:
-        raise InputError(f"{table.source} needs a feature and a target left. Drop fewer columns.")
-    target = free[-1] if options.target is None else table.find(options.target, "--target")
-    if target in reasons:
-        name = quoted(table.name(target))
-        raise InputError(f"{name} is the target, so it cannot be dropped or be the group.")
-    notes += [f"Left out {quoted(table.name(column))}: {why}" for column, why in reasons.items()]
-    return target, group, [column for column in free if column != target]
+    return replace(table, labels=options.labels or table.labels)
 
 
 def _labelled_rows(
@@ -100,7 +127,7 @@ def _labelled_rows(
 ) -> tuple[Table, Column]:
     name = quoted(table.name(target))
     reader = ColumnReader(table, options.decimal)
-    labels = reader.read(target, keep_words=options.task == "classification")
+    labels = _read_target(reader, target, options)
     if labels.kind == "unusable":
         return table, labels
     if labels.remark:
@@ -128,21 +155,6 @@ def _totals(reader: ColumnReader, labels: Column) -> np.ndarray:
     if ends_in_sum(labels):
         totals[-1] = sum(ends_in_sum(reader.read(i)) for i in range(len(reader.table.columns))) > 1
     return totals
-
-
-def _column_notes(table: Table, encoder: TableEncoder, remarks: dict[int, str]) -> list[str]:
-    """One line for all the columns that share a remark."""
-    used = {column.position for column in encoder.columns}
-    alike: dict[tuple[str, str], list[str]] = {}
-    for index, remark in remarks.items():
-        start = "" if index in used else "Left out "
-        alike.setdefault((start, remark), []).append(quoted(table.name(index)))
-    notes = [f"{start}{listed(names, most=20)}: {why}" for (start, why), names in alike.items()]
-    if not used:
-        raise InputError(
-            f"{table.source} has no usable feature. {'. '.join(notes)}. Add other columns."
-        )
-    return notes
 
 
 def _stacked(first: pa.ChunkedArray, second: pa.ChunkedArray) -> pa.ChunkedArray:

@@ -13,8 +13,10 @@ MISSING_CELLS = pa.array(MISSING)
 # Among text these can be real labels.
 NO_VALUE = r"(?i)^(none|nil|null|missing|unknown|nan|n\.?a\.?|n/a|[-–—.]+|[-+]?(inf|infinity|∞))$"
 
+BOUND = r"^(?:[<>]=?|[≤≥]) ?"
 NUMBER = (
-    r"^(?P<before>[-+(]? ?(?:(?:[A-Z]{0,2}\p{Sc}|USD|EUR|GBP|CHF|JPY) ?)?[-+(]?)"
+    rf"(?:{BOUND}|^)"
+    r"(?P<before>[-+(]? ?(?:(?:[A-Z]{0,2}\p{Sc}|USD|EUR|GBP|CHF|JPY) ?)?[-+(]?)"
     r"(?P<digits>\d(?:[\d.,' ]*\d)?\.?|[.,]\d+)(?P<exponent>(?:[eE][-+]?\d+)?)(?P<minus>-?)"
     r" ?\)? ?(?P<unit>(?:[%°\pL\p{Sc}][\pL\p{Sc}/°.]*[23]?)?)\)?$"
 )
@@ -24,7 +26,8 @@ DIGITS = {
 }
 CLOCK = r"^(?P<h>\d{1,3}):(?P<m>[0-5]\d)(?::(?P<s>[0-5]\d(?:\.\d+)?))?(?: ?(?P<half>[AaPp])[Mm])?$"
 DAY_AND_MONTH = r"^(?P<first>\d\d?)(?P<mark>[-/.])(?P<second>\d\d?)[-/.](?P<year>\d{4}|\d\d)\b"
-MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+MONTH = rf"({'|'.join(MONTHS)})[a-z]*"
 DATE = (
     r"(?i)^(\d{4}[-/.]\d\d?[-/.]\d\d?|(19|20)\d\d-\d\d$|\d\d?[-/.]\d\d?[-/.](\d{4}|\d\d)\b"
     rf"|([a-z]+,? )?(\d\d?[-. ]+{MONTH}[-., ]+\d{{2,4}}|{MONTH}\.? (\d\d?[a-z]*,? )?\d{{4}}))"
@@ -50,7 +53,7 @@ def as_strings(cells: pa.ChunkedArray) -> pa.ChunkedArray:
 
 def looks_like_value(text: str) -> bool:
     """A number or a date, as opposed to a name."""
-    return bool(re.match(r"[-+(−]?[$€£¥]? ?[-+]?[.,]?\d", text) or re.match(DATE, text))
+    return bool(re.match(r"[<>≤≥]?=? ?[-+(−]?[$€£¥]? ?[-+]?[.,]?\d", text) or re.match(DATE, text))
 
 
 def plain_numbers(cells: pa.ChunkedArray, mark: str) -> np.ndarray | None:

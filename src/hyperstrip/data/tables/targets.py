@@ -11,6 +11,8 @@ from hyperstrip.text import quoted
 
 FEW_CLASSES = 10
 SOME_CLASSES = 20
+FEWEST_ROWS = 20
+ROUNDING = 1e-5  # of a correlation, as rounding a copy to three digits costs
 
 
 class Target(NamedTuple):
@@ -78,3 +80,20 @@ def _are_whole(values: np.ndarray) -> bool:
 
 def _guess_note(name: str, taken_as: str, other_task: str) -> str:
     return f"{quoted(name)} holds whole numbers, taken as {taken_as}; or give --task {other_task}"
+
+
+def repeats_target(column: Column, y: np.ndarray) -> bool:
+    """Whether the column is the target under other names, in other units or as its logarithm."""
+    values, y = column.known, y[~column.missing]
+    if column.kind == "date" or len(y) < max(FEWEST_ROWS, len(column.values) / 2):
+        return False
+    if column.kind == "category" or y.dtype.kind == "i":
+        (names, codes), classes = np.unique(values, return_inverse=True), np.unique(y)
+        one_each = np.empty(len(names), y.dtype)
+        one_each[codes] = y
+        return 1 < len(names) == len(classes) <= len(y) / 3 and (one_each[codes] == y).all()
+    with np.errstate(all="ignore"):
+        scaled = [side / np.abs(side).max() for side in (values, y)]
+        pairs = [scaled, (np.log(values), scaled[1]), (scaled[0], np.log(y))]
+        pairs += [(np.log1p(values), scaled[1]), (scaled[0], np.log1p(y))]
+        return any(abs(np.corrcoef(*pair)[0, 1]) > 1 - ROUNDING for pair in pairs)

@@ -11,7 +11,6 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
-import numba
 import torch
 from llvmlite import ir
 from numba.core import types
@@ -70,7 +69,5 @@ def run(kernel: Any, dtype: torch.dtype, size: int, span: int, *integers: int) -
 def _compile(kernel: Any, dtype: torch.dtype) -> tuple[Any, Callable[[int], None]]:
     """The code, which must be kept alive, and a way to call it that releases the GIL."""
     signature = types.void(types.CPointer(KINDS[dtype]))
-    options = {name: jit.OPTIONS[name] for name in ("error_model", "fastmath")}
-    cached = kernel.stats.cache_path is not None  # `jit.kernel` looked for a writable folder
-    compiled = numba.cfunc(signature, cache=cached, **options)(kernel.py_func)
+    compiled = jit.c_function(kernel, signature)
     return compiled, ctypes.CFUNCTYPE(None, ctypes.c_void_p)(compiled.address)

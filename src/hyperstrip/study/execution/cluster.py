@@ -35,6 +35,22 @@ _one_at_a_time = threading.Lock()
 """A worker's threads share its device, torch's random state and the imported modules."""
 
 
+@contextmanager
+def _reaching_cluster() -> Iterator[None]:
+    try:
+        yield
+    except (KilledWorker, CancelledError, OSError, ImportError, RuntimeError) as error:
+        raise InputError(
+            f"The cluster failed: {in_brief(error)}. Check that the scheduler is up, and that "
+            "it and the workers have hyperstrip and enough memory, then run again."
+        ) from error
+
+
+@_reaching_cluster()
+def _result(task: Future) -> Any:
+    return task.result()
+
+
 class Cluster:
     def __init__(self, client: Client, data: Data) -> None:
         self.client = client
@@ -43,7 +59,7 @@ class Cluster:
 
     def survey(self, device: str | None, precision: str | None) -> tuple[str, str, dict[str, str]]:
         asked = [self._submit(survey, self.data, device, precision, on=w) for w in self._workers()]
-        answers = self.client.gather(asked)
+        answers = [_result(task) for task in asked]
         kinds = {(*hardware, versions["hyperstrip"]) for *hardware, versions in answers}
         if kinds != {(*answers[0][:2], __version__)}:
             found = " and ".join(f"{d} in {p} with hyperstrip {v}" for d, p, v in sorted(kinds))
@@ -53,8 +69,12 @@ class Cluster:
             )
         return answers[0]
 
+    def call(self, trainer: Trainer, method: Callable[..., Any], *arguments: Any) -> Any:
+        """`method(trainer, data, *arguments)`, on a worker."""
+        return _result(self._submit(_call, _pack(trainer), self.data, method, *arguments))
+
     def plan(self, trainer: Trainer, keys: Sequence[Key]) -> list[list[Key]]:
-        stacks = self._submit(_plan, _pack(trainer), self.data, keys).result()
+        stacks = self.call(trainer, Trainer.plan, keys)
         for _ in range(min(len(self._workers()), len(keys)) - len(stacks)):
             stacks.remove(largest := max(stacks, key=len))
             stacks += [largest[: len(largest) // 2], largest[len(largest) // 2 :]]
@@ -77,7 +97,7 @@ class Cluster:
                 task = self._submit(_train, packed, self.data, start, seconds, on=name)
                 running[task] = name, start.epoch
                 finishing.add(task)
-            snapshot = (task := next(finishing)).result()
+            snapshot = _result(task := next(finishing))
             folder.save(snapshot)
             waiting += [snapshot] if snapshot.state else []
             round_of_work.append((snapshot.epoch - running.pop(task)[1]) * len(snapshot.keys))
@@ -85,6 +105,7 @@ class Cluster:
                 progress.advance(sum(round_of_work))
                 round_of_work.clear()
 
+    @_reaching_cluster()
     def _workers(self) -> set[str]:
         while not (names := self.client.nthreads()):
             try:
@@ -95,6 +116,7 @@ class Cluster:
                 ) from error
         return set(names)
 
+    @_reaching_cluster()
     def _submit(self, function: Callable[..., Any], *arguments: Any, on: str = "") -> Future:
         placing = {"workers": [on], "allow_other_workers": True} if on else {}
         with warnings.catch_warnings():
@@ -106,13 +128,7 @@ class Cluster:
 def connect(cluster: str | Client, data: Data) -> Iterator[Cluster]:
     with ExitStack() as cleanup:
         client = cluster if isinstance(cluster, Client) else cleanup.enter_context(_open(cluster))
-        try:
-            yield Cluster(client, data)
-        except (KilledWorker, CancelledError, OSError, ImportError, RuntimeError) as error:
-            raise InputError(
-                f"The cluster failed: {in_brief(error)}. Check that the scheduler is up, and that "
-                "it and the workers have hyperstrip and enough memory, then run again."
-            ) from error
+        yield Cluster(client, data)
 
 
 def _open(address: str) -> Client:
@@ -140,9 +156,9 @@ def _hold(value: Any) -> Any:
     return value
 
 
-def _plan(packed: bytes, data: Data, keys: Sequence[Key]) -> list[list[Key]]:
+def _call(packed: bytes, data: Data, method: Callable[..., Any], *arguments: Any) -> Any:
     with _unpacked(packed) as trainer:
-        return trainer.plan(data, keys)
+        return method(trainer, data, *arguments)
 
 
 def _train(packed: bytes, data: Data, start: Snapshot, seconds: float) -> Snapshot:

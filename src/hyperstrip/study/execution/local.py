@@ -4,7 +4,7 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -23,6 +23,10 @@ class Local:
 
     def survey(self, device: str | None, precision: str | None) -> tuple[str, str, dict[str, str]]:
         return survey(self.data, device, precision)
+
+    def call(self, trainer: Trainer, method: Callable[..., Any], *arguments: Any) -> Any:
+        """`method(trainer, data, *arguments)`, where the device is."""
+        return method(trainer, self.data, *arguments)
 
     def plan(self, trainer: Trainer, keys: Sequence[Key]) -> list[list[Key]]:
         return trainer.plan(self.data, keys)

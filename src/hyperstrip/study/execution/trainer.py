@@ -17,7 +17,7 @@ from hyperstrip.errors import InputError
 from hyperstrip.study.execution.user_code import blame
 from hyperstrip.study.storage.store import Key, Snapshot
 from hyperstrip.training import engine
-from hyperstrip.training.own_model import check_factory
+from hyperstrip.training.own_model import check_factory, sketch_weights
 from hyperstrip.training.spec import Recipe, Stack, Trial
 from hyperstrip.version import __version__
 
@@ -70,6 +70,13 @@ class Trainer:
                 step = int(np.clip(step * CALL_SECONDS / max(took, 1e-6), 1, 10 * step))
         yield Snapshot(start.keys, stack.parameters, np.hstack(curves))
 
+    def starting_weights(self, data: Data, width: int) -> list[float | None]:
+        """A sketch of the user's model as it is built, which shows a file that it loads."""
+        assert self.recipe.model is not None
+        trial = Trial(BUILT_IN["relu"], width, 0.0, 0)
+        with self._failures([Key("relu", width, 0.0, 0)]):
+            return sketch_weights(self.recipe.model, trial)
+
     def _open(self, data: Data, start: Snapshot) -> Stack:
         splits = {s: split(data, s, self.validation) for s in sorted({k.seed for k in start.keys})}
         stack = engine.open_stack(data, self._trials(start.keys), splits, self.recipe)
@@ -108,7 +115,10 @@ class Trainer:
         with blame(f"Training {whose}{what}") if self._runs_own_code(keys) else nullcontext():
             try:
                 yield
-            except (MemoryError, torch.OutOfMemoryError) as error:
+            except (MemoryError, RuntimeError) as error:
+                is_memory = isinstance(error, MemoryError | torch.OutOfMemoryError)
+                if not (is_memory or "DefaultCPUAllocator" in str(error)):
+                    raise
                 raise InputError(
                     f"Out of memory on {self.recipe.device} while training {what}. "
                     "Free some memory and run the same command again, or lower --batch-size. "

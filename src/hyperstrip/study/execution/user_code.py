@@ -1,12 +1,14 @@
 """Telling the user's code from libraries, and reporting its failures in one line."""
 
 import os
+import re
 import site
 import sysconfig
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
+from importlib.metadata import distributions
 from pathlib import Path
 from types import ModuleType
 
@@ -26,7 +28,18 @@ def is_own_file(file: str) -> bool:
         Path(__file__).parents[1],
     )
     in_library = any(path.is_relative_to(Path(folder).resolve()) for folder in libraries)
-    return not (installed or in_library or file.startswith("<frozen"))
+    if installed or in_library or file.startswith("<frozen"):
+        return False
+    return not any(part.name in _installed_in(part.parent) for part in (path, *path.parents))
+
+
+@cache
+def _installed_in(folder: Path) -> set[str]:
+    """The packages that an installer put into this folder, and torch wherever that was built."""
+    found = distributions(path=[str(folder)]) if any(folder.glob("*.dist-info")) else ()
+    records = (line for one in found for line in (one.read_text("RECORD") or "").splitlines())
+    names = {re.split("[/,]", line)[0] for line in records}
+    return names | {"torch"} if (folder / "torch" / "_tensor.py").exists() else names
 
 
 def is_own_module(module: ModuleType | None) -> bool:

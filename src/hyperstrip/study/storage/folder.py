@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import math
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from itertools import count, takewhile
+from itertools import count, takewhile, zip_longest
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock, Timeout
 
@@ -19,6 +21,10 @@ from hyperstrip.study.storage.store import Snapshot, Store, grid
 LOCK, TRIALS = ".lock", "trials.csv"
 IGNORED = {LOCK, f".{FILE}{PARTIAL}", ".DS_Store", "Thumbs.db", ".ipynb_checkpoints", "lost+found"}
 DEFAULT_PARENT = Path("studies")
+ROUNDING = 1e-4
+
+Sketch = Callable[[int], list[Any]]
+"""Sums up the starting weights of the user's model at a width."""
 
 
 class Occupied(InputError):
@@ -28,7 +34,7 @@ class Occupied(InputError):
 class Folder:
     """What a locked folder holds, for one run. Nothing is written until a stack is saved."""
 
-    def __init__(self, path: Path, run: Record) -> None:
+    def __init__(self, path: Path, run: Record, sketch: Sketch) -> None:
         self.path, self.run, self.store = path, run, Store(path)
         self.checkpoints = list(self.store.unfinished())
         keys = [*self.store.finished, *(key for s in self.checkpoints for key in s.keys)]
@@ -38,7 +44,20 @@ class Folder:
             raise Occupied(f"{path} holds a study with {conflict}. Give --out a new folder.")
         own = self.held.fingerprints["activations"] | run.fingerprints["activations"]
         self.fingerprints = run.fingerprints | {"activations": own}
+        if run.settings.model:
+            self.fingerprints["weights"] = self._checked_weights(sketch)
         self._announced = False
+
+    def _checked_weights(self, sketch: Sketch) -> dict[str, Any]:
+        held = self.held.fingerprints.get("weights") or {"width": self.run.settings.widths[0]}
+        now = sketch(held["width"])
+        pairs = zip_longest(held.get("sketch", now), now, fillvalue=math.inf)
+        if any(None not in (a, b) and abs(a - b) > ROUNDING for a, b in pairs):
+            raise Occupied(
+                f"{self.path} holds a study whose model started from other weights. "
+                "Give --out a new folder."
+            )
+        return {"sketch": now} | held
 
     def save(self, snapshot: Snapshot) -> None:
         if not self._announced:
@@ -65,14 +84,14 @@ class Folder:
 
 
 @contextmanager
-def claim(out: Path | None, run: Record) -> Iterator[Folder]:
+def claim(out: Path | None, run: Record, sketch: Sketch) -> Iterator[Folder]:
     """`out`, or else the first default folder that is free or holds this very study."""
     for path in _default_paths(run) if out is None else [out]:
         folder = None
         try:
             check_usable(path)
             with locked(path):
-                folder = Folder(path, run)
+                folder = Folder(path, run, sketch)
                 yield folder
                 return
         except Occupied:

@@ -15,7 +15,7 @@ from hyperstrip.study.settings import DEFINING, Settings
 
 FILE = "study.json"
 FORMAT = "hyperstrip_study_format"
-VERSION = 1
+VERSION = 2
 
 
 @dataclass(frozen=True)
@@ -25,10 +25,13 @@ class Record:
     settings: Settings
     design: dict[str, Any]
     fingerprints: dict[str, Any]
-    """Of the `data`, the `model` and, by name, the user's own `activations`."""
+    """Of the `data`, the `model` and, by name, the user's own `activations`; and a sketch of the
+    model's starting `weights` at one width.
+    """
     versions: dict[str, str]
     preset: str | None = None
     preset_command: str | None = None
+    format: int = VERSION
 
     @property
     def identity(self) -> dict[str, Any]:
@@ -50,6 +53,8 @@ class Record:
 
     def conflict(self, run: Record, trained: Collection[str]) -> str | None:
         """What this study holds that `run` must not be mixed with, in words."""
+        if self.format < run.format:
+            return "an earlier release's splits and scaling, which still opens but cannot grow"
         for name, held in self.identity.items():
             if held != (asked := run.identity[name]):
                 in_words = {"data": "other data", "model": "another model, or one since edited"}
@@ -60,7 +65,8 @@ class Record:
         return None
 
     def write(self, folder: Path) -> None:
-        content = {FORMAT: VERSION, **vars(self), "settings": self.settings.as_dict()}
+        content = {FORMAT: self.format, **vars(self), "settings": self.settings.as_dict()}
+        del content["format"]
         write_text(folder / FILE, json.dumps(content, indent=2) + "\n")
 
     @classmethod
@@ -69,7 +75,7 @@ class Record:
         try:
             content = json.loads(path.read_bytes())
             if content[FORMAT] <= VERSION:
-                content["settings"] = Settings(**content["settings"])
+                content |= {"settings": Settings(**content["settings"]), "format": content[FORMAT]}
                 return cls(**{field.name: content[field.name] for field in fields(cls)})
         except (FileNotFoundError, NotADirectoryError) as error:
             raise InputError(

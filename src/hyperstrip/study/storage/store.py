@@ -9,7 +9,6 @@ from dataclasses import dataclass, field
 from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
-from zipfile import BadZipFile
 
 import numpy as np
 
@@ -118,7 +117,7 @@ def _write(path: Path, snapshot: Snapshot) -> None:
         "version": __version__,
     }
     with replacing(path) as file:
-        np.savez(file, allow_pickle=False, **arrays)
+        np.savez(file, **arrays)
 
 
 def _read(path: Path) -> Snapshot:
@@ -130,7 +129,7 @@ def _read(path: Path) -> Snapshot:
             state = {n.removeprefix(STATE): arrays[n] for n in names if n.startswith(STATE)}
             curves = _current_measures(arrays["curves"], arrays["measures"].tolist())
             return Snapshot(keys, arrays["parameters"].tolist(), curves, state)
-    except (OSError, ValueError, KeyError, EOFError, TypeError, BadZipFile) as error:
+    except Exception as error:  # damaged bytes can raise anything in zipfile and NumPy
         raise InputError(
             f"{path} is damaged. Restore it, or delete it and its trials will be trained again."
         ) from error

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from hyperstrip.data.dataset import Data
-from hyperstrip.training.scaling import fit_scaling
+from hyperstrip.training.scaling import clipped, fit_scaling
 
 _uploaded: WeakKeyDictionary[Data, dict[torch.device, Tensor]] = WeakKeyDictionary()
 
@@ -33,7 +33,7 @@ class Feed:
         """float32 (views, batch, ...) for rows (views, batch). Images are channels-last."""
         x = self._x.index_select(0, rows.flatten()).unflatten(0, rows.shape)
         if self._data.is_table:
-            return ((x - self._mean[:, None]) * self._factor[:, None]).nan_to_num_(0.0)
+            return clipped(((x - self._mean[:, None]) * self._factor[:, None]).nan_to_num_(0.0))
         return x if x.is_floating_point() else x.float().div_(255)
 
     def targets(self, view: int, rows: np.ndarray) -> np.ndarray:

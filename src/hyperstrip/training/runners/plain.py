@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import partial
 from typing import Any
 
@@ -14,7 +14,13 @@ from hyperstrip.data.dataset import Data, Split
 from hyperstrip.errors import InputError
 from hyperstrip.training import own_model
 from hyperstrip.training.models import built_in_model
-from hyperstrip.training.randomness import epoch_order, probe_rows, seeded, torch_seed
+from hyperstrip.training.randomness import (
+    dropout_masks,
+    epoch_order,
+    probe_rows,
+    seeded,
+    torch_seed,
+)
 from hyperstrip.training.runners.feed import Feed, row_losses
 from hyperstrip.training.runners.stepped import SteppedStack
 from hyperstrip.training.scoring import evaluate
@@ -28,7 +34,7 @@ class PlainStack(SteppedStack):
     """A stack of one."""
 
     def __init__(self, data: Data, trial: Trial, split: Split, recipe: Recipe) -> None:
-        super().__init__(np.array([[len(rows) for rows in split]]), torch.device(recipe.device))
+        super().__init__(data, np.array([[len(rows) for rows in split]]), recipe)
         self._data, self._trial, self._split, self._recipe = data, trial, split, recipe
         self._feed = Feed(data, [split.train], self._device)
         built_in = partial(built_in_model, data, seed=trial.seed, dropout=recipe.dropout)
@@ -77,7 +83,8 @@ class PlainStack(SteppedStack):
             with self._seeded(first), torch.enable_grad():
                 for batch in batches[first : first + _STEPS_A_SEED]:
                     self._set_rate((self.epoch + batch.start / len(rows)) / self._recipe.epochs)
-                    self._take_step(rows[batch], y[batch])
+                    with self._paired_dropout(order[batch]):
+                        self._take_step(rows[batch], y[batch])
             yield first + _STEPS_A_SEED
         self.model.eval()
 
@@ -88,6 +95,21 @@ class PlainStack(SteppedStack):
         if rows - starts[-1] == 1 and len(starts) > 1 and any(norms):
             starts.pop()  # BatchNorm cannot train on one row, so it joins the batch before
         return list(map(slice, starts, [*starts[1:], rows]))
+
+    @contextmanager
+    def _paired_dropout(self, rows: np.ndarray) -> Iterator[None]:
+        """The built-in model drops the same units here as in the other runners."""
+        dropout, trial = self._recipe.dropout, self._trial
+        with ExitStack() as hooks:
+            if dropout:
+                layers = [layer for layer in self.model.children() if isinstance(layer, nn.Dropout)]
+                masks = dropout_masks(
+                    rows, (len(layers), trial.width), trial.seed, self.epoch, dropout
+                )
+                for layer, mask in zip(layers, self._on_device(masks).unbind(1), strict=True):
+                    factors = mask / (1 - dropout)
+                    hooks.enter_context(layer.register_forward_hook(partial(_masked, factors)))
+            yield
 
     def _set_rate(self, progress: float) -> None:
         factor = float(rate_factor(SCHEDULES.index(self._recipe.schedule), progress))
@@ -131,3 +153,7 @@ class PlainStack(SteppedStack):
 
     def _seeded(self, step: int) -> AbstractContextManager[None]:
         return seeded(torch_seed(self._trial.seed, self.epoch, step), self._device)
+
+
+def _masked(factors: Tensor, _: nn.Module, inputs: tuple[Tensor], __: Tensor) -> Tensor:
+    return inputs[0] * factors.to(inputs[0].dtype)

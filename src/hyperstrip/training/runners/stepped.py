@@ -9,13 +9,20 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from hyperstrip.training.hardware import without_tf32
-from hyperstrip.training.spec import MEASURES, mark_diverged
+from hyperstrip.data.dataset import Data
+from hyperstrip.training.hardware import one_thread, without_tf32
+from hyperstrip.training.spec import MEASURES, Recipe, mark_diverged
+
+_WORTH_THREADS = 2**25  # multiplications in a forward pass
 
 
 class SteppedStack(ABC):
-    def __init__(self, counts: np.ndarray, device: torch.device) -> None:
+    parameters: list[int]
+
+    def __init__(self, data: Data, counts: np.ndarray, recipe: Recipe) -> None:
         """`counts` is each trial's number of training, validation and test rows."""
+        device, pixels = torch.device(recipe.device), math.prod(data.x.shape[1:-1])
+        self._step_size = min(recipe.batch_size, len(data.y)) * pixels
         self.epoch, self._step = 0, 0
         self._counts, self._device = counts, device
         self._diverged = np.zeros(len(counts), bool)
@@ -41,9 +48,10 @@ class SteppedStack(ABC):
     def advance(self, epochs: int, seconds: float = math.inf) -> np.ndarray:
         deadline, finished = time.monotonic() + seconds, 0
         measures = np.empty((len(self._counts), epochs, len(MEASURES)), np.float32)
-        while finished < epochs and self._train_until(deadline):
-            measures[:, finished] = self._finish_epoch()
-            finished += 1
+        with one_thread(self._step_size * sum(self.parameters) < _WORTH_THREADS):
+            while finished < epochs and self._train_until(deadline):
+                measures[:, finished] = self._finish_epoch()
+                finished += 1
         mark_diverged(measures[:, :finished], self._diverged, self._counts[:, 1:] > 0)
         return measures[:, :finished]
 

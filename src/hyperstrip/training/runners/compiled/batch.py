@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from hyperstrip.kernels.jit import helper
+from hyperstrip.kernels.simd import LANES, load, sqrt, store, where
 from hyperstrip.training.runners.compiled.step import SHARE, X_BY_FEATURE, X_BY_ROW, Sizes, Y
-from hyperstrip.training.scaling import Scaling
+from hyperstrip.training.scaling import FARTHEST, Scaling
 
 
 class Table(NamedTuple):
@@ -25,7 +26,7 @@ class Scratch(NamedTuple):
     work: np.ndarray
     order: np.ndarray
     outputs: np.ndarray
-    """(held-out part, member, classes × padded rows): the last epoch's probabilities."""
+    """(held-out part, member, classes × padded rows): the last epoch's outputs."""
     truth: np.ndarray
     tally: np.ndarray
     steep: np.ndarray
@@ -36,7 +37,7 @@ class Scratch(NamedTuple):
 def gather(table: Table, rows: np.ndarray, sizes: Sizes, work: np.ndarray) -> None:
     """Scale `rows` into the batch. Spare lanes repeat the last row, with no share in the loss."""
     x, y, by_row = table.x, table.y, work[X_BY_ROW]
-    mean, factor, y_mean, y_factor = table.scaling
+    mean, factor, y_mean, y_factor, clip = table.scaling
     for lane in range(sizes.lanes):
         row = np.uintp(rows[min(lane, rows.size - 1)])
         work[Y, lane] = (y[row] - y_mean) * y_factor
@@ -44,6 +45,11 @@ def gather(table: Table, rows: np.ndarray, sizes: Sizes, work: np.ndarray) -> No
         for column in range(sizes.features):
             value = (x[row, column] - mean[column]) * factor[column]
             by_row[np.uintp(lane * sizes.pitch + column)] = value if value == value else 0
+    if clip < np.inf:
+        for at in range(0, sizes.lanes * sizes.pitch, LANES):
+            z = load(by_row, at)
+            z = where(z > FARTHEST, FARTHEST, where(z < -FARTHEST, -FARTHEST, z))
+            store(by_row, at, z / sqrt(1.0 + z * z * (1 / (clip * clip))))
 
 
 @helper

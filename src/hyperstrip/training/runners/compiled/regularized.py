@@ -87,7 +87,7 @@ class RegularizedStack(TableStack):
     @staticmethod
     def _fit_scaling(data: Data, train: np.ndarray) -> Scaling:
         ones = np.ones(data.x.shape[1], np.float32)
-        return Scaling(0 * ones, ones, 0.0, 1.0)
+        return Scaling(0 * ones, ones, 0.0, 1.0, clip=np.inf)
 
 
 @lru_cache(maxsize=4)

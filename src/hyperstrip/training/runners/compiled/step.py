@@ -94,7 +94,7 @@ def backward(weights: np.ndarray, member: Any, sizes: Sizes, work: np.ndarray) -
     loss = splat(0.0)
     for at in range(0, lanes, LANES):
         y, share = load(work[Y], at), load(work[SHARE], at)
-        loss += row_losses(output, classes, lanes, at, y)[0] * share
+        loss += row_losses(output, classes, lanes, at, y, np.bool_(True))[0] * share
         for c in range(classes):
             out = load(output, c * lanes + at)
             error = (out - y) * 2.0 if classes == 1 else where(y == c, out - 1.0, out)

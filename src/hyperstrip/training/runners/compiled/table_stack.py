@@ -123,8 +123,8 @@ class TableStack:
             )
             for part, name in enumerate(("val_score", "test_score") if metric == "auc" else ()):
                 truth, rows = scratch.truth[part], len(table.held_out[part])
-                areas = [auc(own, sizes.classes, truth, rows) for own in scratch.outputs[part]]
-                out[0, :, MEASURES.index(name)] = areas
+                logits = _logits(scratch.outputs[part], sizes.classes, rows)
+                out[0, :, MEASURES.index(name)] = [auc(own, truth[:rows]) for own in logits]
         return measures
 
 
@@ -133,7 +133,11 @@ def _members(trials: Sequence[Trial], sizes: Sizes) -> np.ndarray:
     for index, trial in enumerate(trials):
         stop = start + 3 * offsets(trial.width, sizes)[-1]
         record = trial.activation
-        traits = COMPILED.index(record), record.apex is not None, record.learns_shape
+        traits = (
+            [one.body for one in COMPILED].index(record.body),
+            record.apex is not None,
+            record.learns_shape,
+        )
         members[index] = *traits, trial.width, start, stop, trial.lr
         start = stop
     return members
@@ -161,6 +165,13 @@ def _tasks(
             count += 1
         tasks += [(table, members[k::count]) for k in range(min(count, len(members)))]
     return tasks
+
+
+def _logits(outputs: np.ndarray, classes: int, rows: int) -> np.ndarray:
+    """(members, classes, rows) from the scratch's padded layout."""
+    return outputs[:, : classes * padded(rows)].reshape(len(outputs), classes, padded(rows))[
+        ..., :rows
+    ]
 
 
 def new_scratch(table: Table, members: np.ndarray, sizes: Sizes) -> Scratch:

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from hyperstrip.data.dataset import Data
-from hyperstrip.training.randomness import epoch_order, torch_seed
+from hyperstrip.training.randomness import dropout_masks, epoch_order
 from hyperstrip.training.runners.feed import Feed
 from hyperstrip.training.spec import SCHEDULES, Recipe, rate_factor
 
@@ -56,10 +56,10 @@ class Batches:
         targets = [self.feed.targets(view, order) for view, order in enumerate(orders)]
         for tensor, parts in ((self._rows, orders), (self._y, targets)):
             tensor.copy_(torch.from_numpy(fill_up(parts, tensor[0].numel())).view_as(tensor))
-        for view, (seed, train) in enumerate(self._trains.items() if self._dropout else ()):
-            generator = torch.Generator(self._device).manual_seed(torch_seed(seed, epoch))
-            masks = self._keep[view].flatten(0, 1)[: len(train)]
-            masks.bernoulli_(1 - self._dropout, generator=generator)
+        for keep, seed, order in zip(self._keep, self._trains, orders, strict=True):
+            if self._dropout:
+                masks = dropout_masks(order, (1, keep.shape[-1]), seed, epoch, self._dropout)
+                keep.flatten(0, 1)[: len(order)] = torch.from_numpy(masks[:, 0])
         progress = (epoch + self._progress) / self._recipe.epochs
         factors = rate_factor(SCHEDULES.index(self._recipe.schedule), progress)
         self._factors.copy_(torch.from_numpy(factors))

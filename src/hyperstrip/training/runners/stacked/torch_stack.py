@@ -25,7 +25,7 @@ class TorchStack(SteppedStack):
         self, data: Data, trials: Sequence[Trial], splits: Mapping[int, Split], recipe: Recipe
     ) -> None:
         counts = np.array([[len(rows) for rows in splits[trial.seed]] for trial in trials])
-        super().__init__(counts, torch.device(recipe.device))
+        super().__init__(data, counts, recipe)
         self._recipe = recipe
         self._splits = {trial.seed: splits[trial.seed] for trial in trials}
         self._view_of = np.array([list(self._splits).index(trial.seed) for trial in trials])
