@@ -20,19 +20,19 @@ from hyperstrip.text import counted, quoted
 FEW_LEVELS = 20
 FEW_WORDS = 3
 STRAY_SHARE = 0.1
-MOST_THREADS = 8
+MOST_THREADS, THREADED_ROWS = 8, 5000
 CURRENCIES = {*"$€£¥₹"}
 
 
 Result = TypeVar("Result")
 
 
-def in_threads(work: Callable[[Any], Result], items: Sequence[Any]) -> list[Result]:
-    """`work` on each item. Handing out single columns of a wide table would cost more than they."""
-    step = 1 + len(items) // 64
-    chunks = [items[start : start + step] for start in range(0, len(items), step)]
+def in_threads(work: Callable[[Any], Result], items: Sequence[Any], table: Table) -> list[Result]:
+    """`work` on each item, in threads if the table is long enough to repay them."""
+    if len(table.rows) < THREADED_ROWS:
+        return list(map(work, items))
     with ThreadPoolExecutor(min(pa.cpu_count(), MOST_THREADS)) as pool:
-        return [result for done in pool.map(lambda c: [*map(work, c)], chunks) for result in done]
+        return list(pool.map(work, items))
 
 
 class ColumnReader:
@@ -58,7 +58,7 @@ class ColumnReader:
         return written if parsed is None else replace(written, remark=column.remark)
 
     def read_all(self, indices: Sequence[int]) -> dict[int, Column]:
-        return dict(zip(indices, in_threads(self.read, indices), strict=True))
+        return dict(zip(indices, in_threads(self.read, indices, self.table), strict=True))
 
     def read_as(self, index: int, kind: str, usual: Spelling) -> Column:
         """The column as numbers or dates, with any other cell missing."""

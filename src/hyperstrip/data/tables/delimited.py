@@ -53,7 +53,8 @@ def read_delimited(name: str, content: bytes, notes: list[str]) -> Table:
 def as_utf8(name: str, content: bytes, encoding: str | None) -> bytes:
     import chardet
 
-    if encoding is None:
+    given = encoding is not None
+    if not given:
         guess = chardet.detect(content, max_bytes=len(content) + 1, include_encodings=ENCODINGS)
         encoding = guess["encoding"]
     if encoding is None:
@@ -61,8 +62,8 @@ def as_utf8(name: str, content: bytes, encoding: str | None) -> bytes:
             f"{name} is not text. Give a CSV, TSV, xlsx or Parquet file, or its --encoding."
         )
     try:
-        text = content.decode(encoding)
-        content = content if encoding in ("ascii", "utf-8") else text.encode()
+        if given or encoding not in ("ascii", "utf-8"):  # chardet has checked those two
+            content = content.decode(encoding).encode()
     except (LookupError, UnicodeError) as error:
         raise InputError(
             f"{name} cannot be read as {encoding!r}. Give its --encoding, such as cp1252."

@@ -92,7 +92,7 @@ class TableEncoder:
             encoding, remark = _encoding(table.name(index), index, columns[index])
             return encoding, encoding and encoding.apply(columns[index]), remark
 
-        fitted = in_threads(fit_column, list(columns))
+        fitted = in_threads(fit_column, list(columns), table)
         encoder = cls([e for e, _, _ in fitted if e], table.header, len(table.columns))
         x = encoder._assemble([features for _, features, _ in fitted if features], len(table.rows))
         return encoder, x, {i: why for i, (*_, why) in zip(columns, fitted, strict=True) if why}
@@ -102,7 +102,7 @@ class TableEncoder:
         reader = ColumnReader(table, decimal)
         places = table.counterparts([c.position for c in self.columns], self.header, self.width)
         pairs = list(zip(self.columns, places, strict=True))
-        parts = in_threads(lambda pair: pair[0].apply(pair[0].read(reader, pair[1])), pairs)
+        parts = in_threads(lambda pair: pair[0].apply(pair[0].read(reader, pair[1])), pairs, table)
         return self._assemble(parts, len(table.rows))
 
     def as_dict(self) -> dict[str, Any]:

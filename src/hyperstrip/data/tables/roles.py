@@ -58,7 +58,9 @@ def assign_roles(table: Table, target: int, y: np.ndarray, options: Options) -> 
     keys = np.array([sample.of(column.values) for column in columns.values()], np.float64)
     likeness = dict(zip(columns, sample.likeness(keys), strict=True))
     free = [index for index in columns if index not in kept]
-    reasons = in_threads(lambda index: identifies_rows(table.name(index), columns[index]), free)
+    reasons = in_threads(
+        lambda index: identifies_rows(table.name(index), columns[index]), free, table
+    )
     copies = [i for i in free if likeness[i] > SUSPECT and repeats_target(columns[i], y)]
     if options.group is None:
         candidates = {index: columns[index] for index in free if index not in copies}
