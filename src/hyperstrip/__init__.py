@@ -14,11 +14,11 @@ if TYPE_CHECKING:
     from hyperstrip import jax as jax
     from hyperstrip import keras as keras
     from hyperstrip import sklearn as sklearn
-    from hyperstrip.analysis.verdict import verdict
     from hyperstrip.errors import InputError
     from hyperstrip.layers import Cone, ParabolicCone, ParameterizedCone
     from hyperstrip.study.compare import compare
-    from hyperstrip.study.result import Study, load
+    from hyperstrip.study.result import Study, Suite, load
+    from hyperstrip.study.verdict import verdict
     from hyperstrip.surgery.convert import convert
     from hyperstrip.surgery.diagnose import diagnose
 
@@ -28,6 +28,7 @@ __all__ = [
     "ParabolicCone",
     "ParameterizedCone",
     "Study",
+    "Suite",
     "compare",
     "convert",
     "diagnose",
@@ -41,9 +42,10 @@ _HOMES = {
     "ParameterizedCone": "layers",
     "InputError": "errors",
     "Study": "study.result",
+    "Suite": "study.result",
     "compare": "study.compare",
     "load": "study.result",
-    "verdict": "analysis.verdict",
+    "verdict": "study.verdict",
     "convert": "surgery.convert",
     "diagnose": "surgery.diagnose",
 }

@@ -86,8 +86,10 @@ def overview(
 @_with_flags(FIELDS)
 def compare(
     data: Annotated[
-        str | None,
-        typer.Argument(help="A table, a folder of images, cifar10, imagenette or digits."),
+        list[str] | None,
+        typer.Argument(
+            help="A table, a folder of images, cifar10, imagenette or digits; or several."
+        ),
     ] = None,
     control: Annotated[
         bool, _option(VERDICT, "", "Add identity, for no activation at all.")

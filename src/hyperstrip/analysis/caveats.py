@@ -5,28 +5,45 @@ import pandas as pd
 from hyperstrip.activations import CONTROLS
 from hyperstrip.analysis.evidence import Evidence
 from hyperstrip.analysis.selection import CELL
-from hyperstrip.analysis.statistics import FEWEST_SEEDS, TIE
+from hyperstrip.analysis.statistics import FEWEST_SEEDS
 from hyperstrip.analysis.wording import cells
 from hyperstrip.text import counted, listed
 
 MEANING = {"identity": "no activation at all", "abs": "|z|"}
-AMPLE_SEEDS = 30
 LONGEST_LIST = 60  # characters
 FAR_OUT = 3  # interquartile ranges, as in Tukey's fences
 LOPSIDED = 90  # percent
-ROUNDING = 1e-6  # scores are stored as float32
 
 
 def caveats(evidence: Evidence) -> list[str]:
-    of_scores = (_control, _diverged, _outliers, _unlearned, _imbalanced)
-    of_design = (_rates, _rate_allowance, _unpaired, _constant, _coverage)
+    """Only those that could change the decision."""
+    if evidence.design.across_sets:
+        return _control(evidence)
+    of_scores = (_control, _diverged, _outliers, _imbalanced)
+    of_design = (_rates, _rate_allowance, _unpaired, _coverage)
     return [line for check in (*of_scores, *of_design) for line in check(evidence)]
 
 
-def _control(evidence: Evidence) -> list[str]:
+def _has_winner(evidence: Evidence) -> bool:
     verdicts = evidence.verdicts
-    if (verdicts["verdict"] == "better").any() and not set(CONTROLS) & set(evidence.activations):
+    return ((verdicts["verdict"] == "better") & ~verdicts["activation"].isin(CONTROLS)).any()
+
+
+def _would_matter(evidence: Evidence, gains: pd.Series) -> pd.DataFrame:
+    """The cells that, with these gains, would pass the best score or take a winner's lead."""
+    means = evidence.design.scale.sign * evidence.scores.set_index(CELL)["mean"]
+    gains = gains[gains > evidence.margin]
+    matters = means[gains.index] + gains > means.max()
+    for row in evidence.verdicts[evidence.verdicts["verdict"] == "better"].itertuples():
+        if (cell := (row.baseline, row.width)) in gains and row.activation not in CONTROLS:
+            matters[cell] |= gains[cell] > abs(row.difference)
+    return matters[matters].reset_index()[CELL]
+
+
+def _control(evidence: Evidence) -> list[str]:
+    if _has_winner(evidence) and not set(CONTROLS) & set(evidence.activations):
         return ["There is no control. Add identity to see whether no activation does as well."]
+    verdicts = evidence.verdicts
     return [
         f"Not shown to do better than the {control} control ({MEANING[control]}): {cells(rows)}."
         for control in CONTROLS
@@ -35,18 +52,16 @@ def _control(evidence: Evidence) -> list[str]:
 
 
 def _diverged(evidence: Evidence) -> list[str]:
-    failed = evidence.trials[evidence.trials["status"] != "ok"]
-    if failed.empty:
+    failed = evidence.chosen[evidence.chosen["diverged"]]
+    if failed.empty or len(failed) == len(evidence.chosen):
         return []
     each = failed["activation"].value_counts(sort=False)
-    text = (
-        f"{len(failed):,} of {counted(len(evidence.trials), 'trial')} diverged "
-        f"({', '.join(f'{name} {number}' for name, number in each.items())})"
-    )
-    if not (kept := evidence.chosen["diverged"].sum()):
-        return [f"{text}, none at a chosen rate."]
     penalty = "the worst score" if evidence.design.chance is None else "chance at best"
-    return [f"{text}. Those at a chosen rate ({kept:,}) count as {penalty}."]
+    return [
+        f"{len(failed):,} of {counted(len(evidence.chosen), 'trial')} diverged "
+        f"({', '.join(f'{name} {number}' for name, number in each.items())}), "
+        f"and count as {penalty}."
+    ]
 
 
 def _outliers(evidence: Evidence) -> list[str]:
@@ -57,8 +72,8 @@ def _outliers(evidence: Evidence) -> list[str]:
         fence=signed_score.quantile(0.25)
         - FAR_OUT * (signed_score.quantile(0.75) - signed_score.quantile(0.25))
     )
-    sunk = (table["min"] < table["fence"]) & (table["median"] - table["mean"] > evidence.margin)
-    rows = table[sunk & (table["count"] >= FEWEST_SEEDS)].reset_index()
+    sunk = table[(table["min"] < table["fence"]) & (table["count"] >= FEWEST_SEEDS)]
+    rows = _would_matter(evidence, sunk["median"] - sunk["mean"]).join(table, on=CELL)
     if rows.empty:
         return []
     worst = rows.nsmallest(1, "min")
@@ -68,19 +83,6 @@ def _outliers(evidence: Evidence) -> list[str]:
         f"A few very poor seeds spoil the mean of {_networks(rows, evidence)}. {whose} median is "
         f"{median} and the worst {least}. Look for outlying rows or unstable training."
     ]
-
-
-def _unlearned(evidence: Evidence) -> list[str]:
-    design, scores = evidence.design, evidence.scores
-    if design.chance is None or evidence.chosen["diverged"].all():
-        return []
-    constant = f"a constant prediction ({design.scale.score(design.chance)})"
-    medians = scores.join(evidence.chosen.groupby(CELL)["score"].median(), on=CELL)
-    leads = design.scale.sign * (medians[["mean", "score"]] - design.chance)
-    failed = scores[leads.max(axis="columns") <= ROUNDING * abs(design.chance)]
-    if len(failed) == len(scores):
-        return [f"No network beats {constant}, so these scores say little about activations."]
-    return [f"No better than {constant}: {cells(failed)}."] if len(failed) else []
 
 
 def _imbalanced(evidence: Evidence) -> list[str]:
@@ -95,19 +97,28 @@ def _imbalanced(evidence: Evidence) -> list[str]:
 
 
 def _rates(evidence: Evidence) -> list[str]:
-    if evidence.trials["lr"].nunique() == 1:
-        return ["Learning rates were not tuned, and the ranking can change with the rate."]
-    scores = evidence.scores[evidence.scores["diverged"] < evidence.scores["seeds"]]
+    """A best rate at the edge of those tried may gain as much again by going further."""
+    design, trials = evidence.design, evidence.trials
+    if trials["lr"].nunique() == 1:
+        untuned = "Learning rates were not tuned, and the ranking can change with the rate."
+        return [untuned] if evidence.verdicts["verdict"].isin(["better", "worse"]).any() else []
+    signed = design.scale.sign * trials[design.val]
+    by_rate = signed.groupby([trials[key] for key in (*CELL, "lr")], observed=True).median()
     lines = []
-    for end, further in (("lowest", "lower"), ("highest", "higher")):
-        if len(rows := scores[scores["edge"] == end]):
-            rates = listed([f"{rate:g}" for rate in sorted(rows["lr"].unique())], "or")
+    for end, further, last, before in (("lowest", "lower", 0, 1), ("highest", "higher", -1, -2)):
+        edge = evidence.scores[evidence.scores["edge"] == end].set_index(CELL)
+        steps = [by_rate[cell].iloc[last] - by_rate[cell].iloc[before] for cell in edge.index]
+        # Gains shrink toward the best rate, so the next step is taken as half of the last.
+        if len(rows := _would_matter(evidence, pd.Series(steps, edge.index, float) / 2)):
+            rates = listed(
+                (f"{rate:g}" for rate in sorted(set(rows.join(edge, on=CELL)["lr"]))), "or"
+            )
             lines.append(f"Try one {further} than {rates} for {_networks(rows, evidence)}.")
     return [" ".join(["A best rate is at the edge of those tried.", *lines])] if lines else []
 
 
 def _rate_allowance(evidence: Evidence) -> list[str]:
-    if (most := evidence.scores["doubt"].max()) <= TIE:
+    if (most := evidence.scores["doubt"].max()) <= evidence.margin / 2:
         return []
     return [
         "Validation could not tell some rates apart, so intervals are widened by up to "
@@ -124,19 +135,9 @@ def _unpaired(evidence: Evidence) -> list[str]:
     ]
 
 
-def _constant(evidence: Evidence) -> list[str]:
-    scores = evidence.scores[evidence.scores["diverged"] == 0]
-    if scores.empty or not (scores["std"] < TIE).all():
-        return []
-    return ["No score varies with the seed: the task is too easy, or the seed is not being used."]
-
-
 def _coverage(evidence: Evidence) -> list[str]:
-    if evidence.design.resplit:
-        # With few seeds, their number still limits the study as much as the data does.
-        if evidence.chosen["seed"].nunique() < AMPLE_SEEDS:
-            return ["Seeds resplit the same rows, and the tests allow for that."]
-        return ["Seeds resplit the same rows, so a finer verdict needs more data, not more seeds."]
+    if evidence.design.resplit or evidence.design.buckets or not _has_winner(evidence):
+        return []
     return ["The test set is fixed, so the verdict covers seed noise alone, not other test data."]
 
 

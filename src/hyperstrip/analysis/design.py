@@ -58,7 +58,7 @@ SCALES = {
 @dataclass(frozen=True)
 class Design:
     metric: str = "accuracy"
-    baseline: str = "relu"
+    baseline: str | Sequence[str] = "relu"
     margin: float | None = None
     """The largest difference that does not matter, in the metric's units. None: its default."""
     resplit: bool = False
@@ -73,6 +73,25 @@ class Design:
     """How the rows were split and why, as a sentence."""
     alerts: Sequence[str] = ()
     """What in the data could make a score too good to be true."""
+    tested_to_train: float = 0.0
+    """Rows that any seed tests, over the rows that one trains on."""
+    buckets: int = 0
+    """How many independent sets of test rows have their outcomes on record."""
+    test_rows: float = 0.0
+    across_sets: bool = False
+    """Whether each "seed" stands for a whole data set."""
+
+    @property
+    def baselines(self) -> list[str]:
+        return [self.baseline] if isinstance(self.baseline, str) else list(self.baseline)
+
+    @property
+    def picks_rate_by_seed(self) -> bool:
+        return self.resplit or self.buckets > 0
+
+    @property
+    def unit(self) -> str:
+        return "data set" if self.across_sets else "seed"
 
     @property
     def scale(self) -> Scale:

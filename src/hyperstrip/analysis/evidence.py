@@ -6,9 +6,9 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from hyperstrip.analysis.comparisons import verdicts
+from hyperstrip.analysis.comparisons import Cell, Comparer
 from hyperstrip.analysis.design import Design
-from hyperstrip.analysis.selection import CELL
+from hyperstrip.analysis.selection import CELL, penalized
 from hyperstrip.analysis.statistics import TIE
 
 
@@ -22,11 +22,51 @@ class Evidence:
     """The trials at the chosen rates, with the `score` that each counts as."""
     curves: pd.DataFrame | None
     """The curves of the chosen trials, with their `score` at each epoch."""
+    influences: np.ndarray | None = None
+    """For each chosen trial, what each bucket of test rows adds to its score."""
+
+    @property
+    def baseline(self) -> str:
+        """The first baseline, which is kept unless another activation does clearly better."""
+        return self.design.baselines[0]
+
+    @cached_property
+    def comparer(self) -> Comparer:
+        return Comparer(self.chosen, self.influences, self.design, self.margin)
+
+    @cached_property
+    def validation(self) -> pd.Series:
+        """Each cell's mean validation score, signed so that higher is better."""
+        scores = self.design.scale.sign * penalized(self.chosen, self.design.val, self.design)
+        return scores.groupby([self.chosen[key] for key in CELL], observed=True).mean()
+
+    @cached_property
+    def is_validated(self) -> bool:
+        return bool(self.chosen[self.design.val].notna().any())
+
+    @cached_property
+    def choice(self) -> Cell:
+        """The activation and width to use, on validation scores where there are any.
+
+        Among those within half the margin of the best, a baseline comes first, then the narrowest.
+        """
+        scores = self.validation
+        if not self.is_validated:  # then it takes a verdict to replace a baseline
+            scores = self.design.scale.sign * self.scores.set_index(CELL)["mean"]
+            winners = self.verdicts[self.verdicts["verdict"] == "better"].set_index(CELL).index
+            names = scores.index.get_level_values("activation")
+            scores = scores[scores.index.isin(winners) | names.isin(self.design.baselines)]
+        scores = scores.fillna(-np.inf)
+        good = scores[scores >= scores.max() - self.margin / 2]
+        name, width = min(
+            good.index, key=lambda c: (c[0] not in self.design.baselines, c[1], -good[c])
+        )
+        return name, int(width)
 
     @cached_property
     def activations(self) -> list[str]:
         """The baseline, then the others in the study's order."""
-        return list(dict.fromkeys([self.design.baseline, *self.trials["activation"].unique()]))
+        return list(dict.fromkeys([*self.design.baselines, *self.trials["activation"].unique()]))
 
     @cached_property
     def widths(self) -> list[int]:
@@ -62,7 +102,7 @@ class Evidence:
     @cached_property
     def verdicts(self) -> pd.DataFrame:
         """Each activation at each width against the baseline: activation minus baseline."""
-        return verdicts(self.scores, self.chosen, self.design, self.margin)
+        return self.comparer.verdicts(self.scores)
 
     @cached_property
     def target(self) -> float:
@@ -87,7 +127,7 @@ class Evidence:
 
     @cached_property
     def _baseline(self) -> pd.DataFrame:
-        return self.scores[self.scores["activation"] == self.design.baseline]
+        return self.scores[self.scores["activation"] == self.baseline]
 
     def _first_within(self, table: pd.DataFrame, order: list[str]) -> pd.DataFrame:
         shortfall = self.design.scale.sign * (self.target - table["mean"])

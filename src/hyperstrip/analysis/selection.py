@@ -13,18 +13,20 @@ TRIAL = [*CELL, "lr", "seed"]
 def choose(trials: pd.DataFrame, curves: pd.DataFrame | None, design: Design) -> pd.DataFrame:
     """One trial for each activation, width and seed, with the `score` that it counts as.
 
-    `best_lr` is the best rate pooled over seeds. A resplit table cannot use it, because one
-    seed's validation rows are another's test rows; there each seed picks its own.
+    `best_lr` is the best rate pooled over seeds. Each seed picks its own where it can, so that the
+    luck of the choice counts as seed noise. On a resplit table it must, because one seed's
+    validation rows are another's test rows. `row` is the trial's position in `trials`.
     """
     ranked = _with_signed_score(trials, curves, design)
     best = _best(_pooled(ranked), CELL)[[*CELL, "lr"]].rename(columns={"lr": "best_lr"})
     ranked = ranked.merge(best, on=CELL, how="left")
-    if design.resplit:
+    ranked["row"] = ranked.index
+    if design.picks_rate_by_seed:
         picked = _best(ranked, [*CELL, "seed"]).sort_index()
     else:
         picked = ranked[ranked["lr"] == ranked["best_lr"]]
     picked = picked.assign(score=penalized(picked, design.test, design), doubt=0.0)
-    if not design.resplit and len(picked) < len(ranked):
+    if not design.picks_rate_by_seed and len(picked) < len(ranked):
         ranked["test"] = design.scale.sign * penalized(ranked, design.test, design)
         for rows in ranked.groupby(CELL).groups.values():
             picked.loc[picked.index.intersection(rows), "doubt"] = _rate_allowance(ranked.loc[rows])

@@ -2,15 +2,20 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 from scipy import special  # scipy.stats takes half a second more to import
+
+from hyperstrip.analysis.design import Design
 
 ALPHA = 0.05
 POWER = 0.8
 FEWEST_SEEDS = 6
 """The fewest pairs for which an exact two-sided test can give p < ALPHA."""
+TRAINING_LUCK = 1.2
+"""The luck of one training row over that of one test row, as benchmarks/intervals.py finds it."""
 TIE = 1e-12
 """A difference below this is rounding."""
 
@@ -26,6 +31,12 @@ class Paired:
     below: float = 0.0
     above: float = 0.0
     """How far the mean may be off, down and up, for a reason that seeds do not sample."""
+    freedom: float | None = None
+    """The error's degrees of freedom, where they are not those of the pairs alone."""
+
+    @property
+    def _freedom(self) -> float:
+        return self.pairs - 1 if self.freedom is None else self.freedom
 
     @property
     def p(self) -> float:
@@ -33,8 +44,8 @@ class Paired:
         gap = max(self.mean - self.below, -self.mean - self.above, 0.0)
         exact = min(1.0, 2.0 ** (1 - self.untied)) if gap > 0 else 1.0
         if not self.error > 0:
-            return exact
-        p = float(2 * special.stdtr(self.pairs - 1, -gap / self.error))
+            return 1.0 if math.isnan(self.error) else exact
+        p = float(2 * special.stdtr(self._freedom, -gap / self.error))
         return p if self.untied >= FEWEST_SEEDS else max(p, exact)
 
     def interval(self, alpha: float) -> tuple[float, float]:
@@ -45,11 +56,11 @@ class Paired:
         """The smallest true difference that a test at `alpha` finds with probability POWER."""
         if self.pairs < FEWEST_SEEDS:
             return math.inf
-        shift = special.nctdtrinc(self.pairs - 1, 1 - POWER, self._critical(alpha))
+        shift = special.nctdtrinc(self._freedom, 1 - POWER, self._critical(alpha))
         return float(shift * self.error) + max(self.below, self.above)
 
     def _critical(self, alpha: float) -> float:
-        return float(special.stdtrit(self.pairs - 1, 1 - alpha / 2))
+        return float(special.stdtrit(self._freedom, 1 - alpha / 2))
 
 
 def paired(differences: np.ndarray, test_to_train: float = 0.0) -> Paired:
@@ -66,6 +77,68 @@ def paired(differences: np.ndarray, test_to_train: float = 0.0) -> Paired:
     spread = float(known.std(ddof=1))
     error = spread * math.sqrt(1 / pairs + test_to_train) if spread > TIE else 0.0
     return Paired(mean, error, pairs, untied)
+
+
+def with_rows(
+    differences: np.ndarray, influences: np.ndarray, design: Design, floor: float = 0.0
+) -> Paired:
+    """As `paired`, counting the luck of the seeds, of the test rows and of the training rows.
+
+    `influences` is (seeds, buckets). What two seeds' differences share in a bucket is the luck of
+    its rows, which more seeds cannot average away. `floor` is a variance added to that luck.
+    """
+    test = paired(differences)
+    seeds, buckets = test.pairs, design.buckets
+    if seeds < 2 or buckets < 2:
+        return replace(test, error=math.nan)
+    pulls = influences[~np.isnan(differences)].astype(np.float64)
+    together = (pulls.mean(axis=0) ** 2).sum() * buckets / (buckets - 1)
+    alone = (pulls**2).sum() / seeds**2 * buckets / (buckets - 1)
+    shared = max(together - alone, 0) * seeds / (seeds - 1)
+    by_rows = (shared + floor) * (1 + TRAINING_LUCK * design.tested_to_train)
+    variance = test.error**2 + by_rows
+    if not variance > 0:
+        return test
+    # Welch and Satterthwaite's degrees of freedom
+    freedom = variance**2 / (test.error**4 / (seeds - 1) + by_rows**2 / (buckets - 1))
+    return replace(test, error=math.sqrt(variance), freedom=freedom)
+
+
+@dataclass(frozen=True)
+class SignedRanks(Paired):
+    """Wilcoxon's test, with Hodges and Lehmann's estimate, which no one data set can sway."""
+
+    averages: Sequence[float] = ()
+    """Of every two differences, in ascending order."""
+
+    @property
+    def p(self) -> float:
+        averages = np.array(self.averages)
+        fewer = min(np.count_nonzero(averages <= TIE), np.count_nonzero(averages >= -TIE))
+        return min(1.0, 2 * float(_rank_sum_cdf(self.pairs)[fewer]))
+
+    def interval(self, alpha: float) -> tuple[float, float]:
+        cut = max(int(_rank_sum_cdf(self.pairs).searchsorted(alpha / 2)) - 1, 0)
+        return self.averages[cut], self.averages[-1 - cut]
+
+
+def across_sets(differences: np.ndarray, comparisons: int) -> Paired:
+    """Signed ranks (Demšar 2006), or a t-test where too few sets leave ranks no way to decide."""
+    test, known = paired(differences), differences[~np.isnan(differences)]
+    if 2.0 ** (1 - test.pairs) >= ALPHA / comparisons:
+        return test
+    averages = np.sort(np.add.outer(known, known)[np.triu_indices(len(known))] / 2)
+    middle = float(np.median(averages))
+    return SignedRanks(middle, test.error, test.pairs, test.untied, averages=averages.tolist())
+
+
+@cache
+def _rank_sum_cdf(pairs: int) -> np.ndarray:
+    """The chance that the sum of the positive ranks is at most each number, under no difference."""
+    chances = np.ones(1)
+    for rank in range(1, pairs + 1):
+        chances = (np.r_[chances, np.zeros(rank)] + np.r_[np.zeros(rank), chances]) / 2
+    return chances.cumsum()
 
 
 def holm(p: np.ndarray) -> np.ndarray:
@@ -87,6 +160,8 @@ class Judgement:
     confidence: float
     detectable: float
     seeds: int
+    no_gain: bool
+    """Whether the interval rules out a gain as large as the margin."""
 
 
 def judge(tests: Sequence[Paired], margin: float, sign: int = 1) -> list[Judgement]:
@@ -109,9 +184,7 @@ def judge(tests: Sequence[Paired], margin: float, sign: int = 1) -> list[Judgeme
         else:
             verdict = "inconclusive"
         detectable = test.detectable(ALPHA / len(p))
-        judgements.append(
-            Judgement(
-                test.mean, low, high, adjusted, verdict, own, 1 - alpha, detectable, test.pairs
-            )
-        )
+        no_gain = test.pairs >= FEWEST_SEEDS and max(sign * low, sign * high) < margin
+        figures = own, 1 - alpha, detectable, test.pairs, no_gain
+        judgements.append(Judgement(test.mean, low, high, adjusted, verdict, *figures))
     return judgements

@@ -1,16 +1,19 @@
 """The verdict in plain sentences."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import pandas as pd
 
 from hyperstrip.activations import CONTROLS
 from hyperstrip.analysis.evidence import Evidence
+from hyperstrip.analysis.selection import CELL
 from hyperstrip.analysis.statistics import FEWEST_SEEDS
 from hyperstrip.text import counted, listed
 
 NO_WIDTH = 0
 """The width of scores that came without one."""
+_NO_HELP = "does not help here: it gains at most "
 
 
 def at(widths: Iterable[int]) -> str:
@@ -26,31 +29,54 @@ def cells(table: pd.DataFrame) -> str:
     return "; ".join(listed(names) + place for place, names in places.items())
 
 
+def recommendation(evidence: Evidence) -> str:
+    design, (name, width) = evidence.design, evidence.choice
+    means, scale = evidence.scores.set_index(CELL)["mean"], design.scale
+    if evidence.chosen["diverged"].all() or pd.isna(means[name, width]):
+        return headline(evidence)
+    rivals = (
+        [] if design.chance is None else [f"{scale.score(design.chance)} for a constant prediction"]
+    )
+    for other, words in (
+        (evidence.baseline, f"for {evidence.baseline} at its best"),
+        ("identity", "with no activation"),
+    ):
+        if other != name and other in means and means[other].notna().any():
+            rivals.append(f"{scale.score(scale.sign * (scale.sign * means[other]).max())} {words}")
+    against = f", against {listed(reversed(rivals))}" if rivals else ""
+    score = f"test {scale.label} {scale.score(means[name, width])}{against}"
+    if design.across_sets:
+        score = f"over {counted(evidence.chosen['seed'].nunique(), 'data set')}, mean {score}"
+    network = f"{'no activation' if name == 'identity' else name}{at([width])}"
+    if _nothing_beats_a_constant(evidence):
+        return f"{headline(evidence)} The best, {network}, has {score}."
+    return f"Use {network}: {score}. {headline(evidence)}"
+
+
 def headline(evidence: Evidence) -> str:
-    verdicts, baseline = evidence.verdicts, evidence.design.baseline
+    design, baseline = evidence.design, evidence.baseline
+    verdicts = evidence.verdicts[evidence.verdicts["baseline"] == baseline]
     if evidence.chosen["diverged"].all():
         return "No verdict: every trial diverged. Try lower learning rates."
     if _nothing_beats_a_constant(evidence):
         return "No verdict: no network beats a constant prediction."
     if verdicts.empty:
         return f"No verdict: there is nothing to compare with {baseline}."
-    if (seeds := verdicts["seeds"].max()) < FEWEST_SEEDS:
-        return f"No verdict from {counted(seeds, 'paired seed')}: it takes at least {FEWEST_SEEDS}."
+    if (pairs := verdicts["seeds"].max()) < FEWEST_SEEDS:
+        found = counted(pairs, design.unit if design.across_sets else "paired seed")
+        return f"No verdict from {found}: it takes at least {FEWEST_SEEDS}."
     candidates = verdicts[~verdicts["activation"].isin(CONTROLS)]
     if candidates.empty:
         candidates = verdicts
-    outcomes = set(candidates["verdict"])
-    if "better" in outcomes:
-        return _winners(candidates[candidates["verdict"] == "better"], evidence)
-    if (verdicts["verdict"] == "better").any():
-        winners = verdicts[verdicts["verdict"] == "better"]
+    if len(winners := candidates[candidates["verdict"] == "better"]):
+        return _winners(winners, verdicts, baseline)
+    if len(winners := verdicts[verdicts["verdict"] == "better"]):
         return f"Only a control is shown to beat {baseline}: {cells(winners)}."
-    if "inconclusive" in outcomes:
+    if not candidates["no_gain"].all():
         return f"No activation is shown to beat {baseline}."
     if _baseline_is_at_chance(evidence):
         return f"No verdict: {baseline} does about as well as a constant prediction, or worse."
-    rest = listed([word for word in ("equivalent", "worse") if word in outcomes], "or")
-    return f"Keep {baseline}: at every width tried, the others are {rest}."
+    return f"No other activation gains {design.scale.gap(evidence.margin)} on {baseline}."
 
 
 def _nothing_beats_a_constant(evidence: Evidence) -> bool:
@@ -67,73 +93,60 @@ def _baseline_is_at_chance(evidence: Evidence) -> bool:
     return chance is not None and sign * (evidence.target - chance) <= evidence.margin
 
 
-def _winners(winners: pd.DataFrame, evidence: Evidence) -> str:
-    names, verdicts = winners["activation"].unique(), evidence.verdicts
+def _winners(winners: pd.DataFrame, verdicts: pd.DataFrame, baseline: str) -> str:
+    names = winners["activation"].unique()
     alike = len(winners) == len(names) * winners["width"].nunique()
     place = at(winners["width"]) if alike else " at some widths"
     several = len(names) > 1
-    text = f"{listed(names)} {'beat' if several else 'beats'} {evidence.design.baseline}{place}"
+    text = f"{listed(names)} {'beat' if several else 'beats'} {baseline}{place}"
     if (winners["no_better_than"] != "").all():
         controls = listed(winners["no_better_than"].unique(), "or")
         text += f", but {'are' if several else 'is'} not shown to beat the {controls} control"
     losses = verdicts[(verdicts["verdict"] == "worse") & verdicts["activation"].isin(names)]
-    return (
-        f"{text}. Worse than {evidence.design.baseline}: {cells(losses)}."
-        if len(losses)
-        else f"{text}."
-    )
+    return f"{text}. Worse than {baseline}: {cells(losses)}." if len(losses) else f"{text}."
 
 
 def sentences(evidence: Evidence) -> list[str]:
-    """One for each activation, except that those with the same lack of a finding share one."""
-    verdicts = evidence.verdicts
-    alike: dict[object, list[str]] = {}
-    for name, rows in verdicts.groupby("activation", sort=False):
-        pattern = tuple(zip(rows["width"], rows["verdict"], strict=True))
-        stands_out = rows["verdict"].isin(["better", "worse"]).any()
-        alike.setdefault(name if stands_out else pattern, []).append(str(name))
-    return [_sentence(names, evidence) for names in alike.values()]
+    """One for each activation, with a clause for each baseline."""
+    lines = []
+    for name, rows in evidence.verdicts.groupby("activation", sort=False):
+        clauses = [_outcome(own, evidence) for _, own in rows.groupby("baseline", sort=False)]
+        if all(clause.startswith(_NO_HELP) for clause in clauses):
+            clauses = [_NO_HELP + listed(clause.removeprefix(_NO_HELP) for clause in clauses)]
+        subject = f"{name} (control)" if name in CONTROLS else name
+        lines.append(f"{subject} {'; it '.join(clauses)}.")
+    return lines
 
 
-def _sentence(names: list[str], evidence: Evidence) -> str:
-    rows = evidence.verdicts[evidence.verdicts["activation"].isin(names)]
-    parts = [
-        _outcome(str(verdict), alike, evidence)
-        for verdict, alike in rows.groupby("verdict", sort=False)
-    ]
-    subject = listed(f"{name} (control)" if name in CONTROLS else name for name in names)
-    return f"{subject} {'are' if len(names) > 1 else 'is'} {'; '.join(parts)}."
+def _outcome(rows: pd.DataFrame, evidence: Evidence) -> str:
+    """What one activation does against one baseline, over all widths."""
+    scale, baseline = evidence.design.scale, rows["baseline"].iloc[0]
+    ends = scale.sign * rows[["low", "high"]]
+    rows = rows.assign(
+        gain=scale.sign * rows["difference"], least=ends.min(axis=1), most=ends.max(axis=1)
+    )
+    better, worse = (rows[rows["verdict"] == word] for word in ("better", "worse"))
 
+    def between(low: Any, high: Any) -> str:
+        same = scale.number(low) == scale.number(high)
+        return scale.gap(high) if same else f"{scale.number(low)} to {scale.gap(high)}"
 
-def _outcome(verdict: str, rows: pd.DataFrame, evidence: Evidence) -> str:
-    scale, baseline, place = evidence.design.scale, evidence.design.baseline, at(rows["width"])
-    if verdict == "equivalent":
-        return f"equivalent to {baseline}{place} (within {scale.gap(evidence.margin)})"
-    if verdict == "inconclusive":
-        return f"inconclusive{place} ({_undecided(rows, evidence)})"
-    gaps = rows.assign(gap=rows["difference"].abs())
-    small = ", less than the margin" if (gaps["gap"] < evidence.margin).all() else ""
-    return f"{verdict} than {baseline}{place} (by {_figures(gaps, 'gap', evidence)}{small})"
-
-
-def _undecided(rows: pd.DataFrame, evidence: Evidence) -> str:
-    if rows["difference"].isna().all():
-        return "no paired scores"
-    if (rows["seeds"] < FEWEST_SEEDS).any():
-        return f"too few seeds to test a difference of {_figures(rows, 'difference', evidence)}"
-    if not (rows["detectable"] > 0).any():
-        return "too little variation to test"
-    return f"smallest detectable difference {_figures(rows, 'detectable', evidence)}"
-
-
-def _figures(rows: pd.DataFrame, column: str, evidence: Evidence) -> str:
-    """One activation's figures in the order of its widths, or the range of several."""
-    scale, signed, gaps = evidence.design.scale, column == "difference", rows[column]
-    several = rows["activation"].nunique() > 1
-    ends = {scale.number(gap): gap for gap in (gaps.min(), gaps.max())}  # one, if they read alike
-    *most, last = ends.values() if several else gaps
-    texts = [*(scale.number(gap, signed) for gap in most), scale.gap(last, signed)]
-    return listed(texts, "to" if several else "and")
+    if rows["gain"].isna().all():
+        return f"has no scores to pair with {baseline}'s"
+    if len(better):
+        best = better.loc[better["gain"].idxmax()]
+        text = f"beats {baseline}{at([best['width']])} by {between(best['least'], best['most'])}"
+        return f"{text}, but is worse{at(worse['width'])}" if len(worse) else text
+    if len(worse) == len(rows):
+        losses = -rows["gain"]
+        return f"is worse than {baseline}, by about {between(losses.min(), losses.max())}"
+    if (rows["seeds"] < FEWEST_SEEDS).any() or rows["most"].isna().any():
+        seen = between(rows["gain"].min(), rows["gain"].max())
+        return f"gains {seen} on {baseline}, from too few {evidence.design.unit}s or groups to tell"
+    most = scale.gap(max(rows["most"].max(), 0))
+    if rows["no_gain"].all():
+        return f"{_NO_HELP}{most} on {baseline}"
+    return f"is undecided: it may gain up to {most} on {baseline}, or lose"
 
 
 def answers(evidence: Evidence) -> list[str]:
@@ -141,8 +154,8 @@ def answers(evidence: Evidence) -> list[str]:
     if evidence.narrowest_width["width"].isna().all():
         return []
     goal = (
-        f"to bring the mean within {design.scale.gap(evidence.margin)} of {design.baseline}'s best "
-        f"({design.scale.score(evidence.target)}; not a significance test)"
+        f"to bring the mean within {design.scale.gap(evidence.margin)} of {evidence.baseline}'s "
+        f"best ({design.scale.score(evidence.target)}; not a significance test)"
     )
     lines = []
     if len(evidence.widths) > 1:

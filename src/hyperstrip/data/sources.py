@@ -6,6 +6,8 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from hyperstrip.data.dataset import Data
 from hyperstrip.data.holdout import with_classes_checked, without_test_copies
 from hyperstrip.data.images.cifar import find_cifar, read_cifar
@@ -15,7 +17,7 @@ from hyperstrip.data.options import Options, as_columns
 from hyperstrip.data.splits import split
 from hyperstrip.errors import InputError
 
-__all__ = ["load_data", "load_named"]
+__all__ = ["load_data", "load_named", "load_sets"]
 
 
 def load_data(source: Any = None, **given: Any) -> Data:
@@ -40,6 +42,27 @@ def load_data(source: Any = None, **given: Any) -> Data:
         raise InputError(
             f"Cannot read {error.filename or source}: {error.strerror}. Check the path and access."
         ) from error
+
+
+def load_sets(sources: Mapping[Any, Any], **given: Any) -> dict[str, Data]:
+    """Each source under its name. The options apply to all but those that are already loaded."""
+    if not sources or not all(map(_is_whole_set, sources.values())):
+        raise InputError("A dict names several data sets. Give a table as a DataFrame.")
+    if given.get("test") is not None:
+        raise InputError("--test is for one data set. Give each set of a suite through load_data.")
+    sets = {}
+    for name, source in sources.items():
+        try:
+            data = source if isinstance(source, Data) else load_data(source, **given)
+        except InputError as error:
+            raise InputError(f"In the data set {name!r}: {error.with_flags}") from error
+        sets[str(name)] = replace(data, name=str(name))
+    return sets
+
+
+def _is_whole_set(source: Any) -> bool:
+    is_column = isinstance(source, list) and (not source or np.isscalar(source[0]))
+    return not (is_column or getattr(source, "ndim", 2) == 1)
 
 
 def _load_own(source: Any, options: Options) -> Data:

@@ -14,6 +14,7 @@ HELD_OUT = 0.2
 HELD_OUT_OF_MANY = 0.1
 MANY_ROWS = 5000
 UNUSED = -1
+BUCKETS, STRETCHES = 64, 12
 
 
 class Splitter(Protocol):
@@ -23,6 +24,8 @@ class Splitter(Protocol):
     """Whether each seed draws its own test rows."""
     description: str
     """How the rows are split and why, as one sentence."""
+    buckets: np.ndarray
+    """For each row that can be tested, one of `BUCKETS` sets whose outcomes are independent."""
 
     def deal(self, rng: np.random.Generator, validation: bool) -> Split:
         """One seed's rows. Without `validation`, those rows train too."""
@@ -33,6 +36,7 @@ class AtRandom:
 
     def __init__(self, data: Data) -> None:
         self._pool = Pool(data, np.arange(len(data.y)))
+        self.buckets = _buckets(data, self._pool.rows)
         alone = ", as no group or time ties rows together" if data.is_table else ""
         self.description = f"at random, anew for each seed{_kept_together(data) or alone}"
 
@@ -45,6 +49,7 @@ class AroundTestSet:
 
     def __init__(self, data: Data, test: np.ndarray) -> None:
         self._pool, self._test = Pool(data, np.delete(np.arange(len(data.y)), test)), test
+        self.buckets = _buckets(data, test)
         self.description = f"around a fixed test set of {len(test):,}{_kept_together(data)}"
 
     def deal(self, rng: np.random.Generator, validation: bool) -> Split:
@@ -74,6 +79,7 @@ class InTime:
                 "The data has too few different times or groups to hold out its latest rows. "
                 "Give --no-time or --no-group, or add rows."
             )
+        self.buckets = _buckets(data, self._split.test, in_time=data.test is None)
         latest = "validation" if data.test is not None else "validation and test"
         self.description = (
             f"in time, with the latest rows for {latest}, by {data.reasons.get('time', 'time')}"
@@ -107,6 +113,18 @@ def split(data: Data, seed: int, validation: bool = True) -> Split:
     rng = np.random.default_rng(seed)
     parts = splitter(data).deal(rng, validation)
     return parts._replace(train=rng.permutation(parts.train))
+
+
+def _buckets(data: Data, rows: np.ndarray, in_time: bool = False) -> np.ndarray:
+    """Whole blocks, dealt out at random or else joined into stretches of time."""
+    blocks = np.unique(data.blocks[rows], return_inverse=True)[1]
+    buckets = np.zeros(len(data.y), np.uint8)
+    if in_time and data.time is not None:
+        means = np.bincount(blocks, data.time[rows]) / np.bincount(blocks)
+        buckets[rows] = np.sort(means).searchsorted(means)[blocks] * STRETCHES // len(means)
+    else:
+        buckets[rows] = np.random.default_rng(0).permutation(blocks.max() + 1)[blocks] % BUCKETS
+    return buckets
 
 
 def _kept_together(data: Data) -> str:

@@ -1,18 +1,18 @@
 """The paper's four claims, each put to a test on the trials. Every cone is judged by itself."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from hyperstrip.activations import CONES, SMALL_SLOPE
-from hyperstrip.analysis.findings import Findings
-from hyperstrip.analysis.statistics import Judgement, judge, paired
+from hyperstrip.analysis.findings import Findings, SuiteFindings
+from hyperstrip.analysis.statistics import Judgement, across_sets, judge, paired
 
 SUPPORTED, NOT_SUPPORTED, INCONCLUSIVE = "supported", "not supported", "inconclusive"
-_OUTCOMES = {"better": SUPPORTED, "worse": NOT_SUPPORTED, "equivalent": NOT_SUPPORTED}
 FEWEST_EPOCHS = 3
 NEVER = 0.001
 """A share of inputs below this counts as never."""
@@ -58,8 +58,11 @@ def _any_of(outcomes: Iterable[str]) -> str:
     return min(outcomes, key=[SUPPORTED, INCONCLUSIVE, NOT_SUPPORTED].index)
 
 
-def _outcome(verdict: str) -> str:
-    return _OUTCOMES.get(verdict, INCONCLUSIVE)
+def _outcome(judged: Any) -> str:
+    """Of a `Judgement`, or of a row that has its fields."""
+    if judged.verdict == "better":
+        return SUPPORTED
+    return NOT_SUPPORTED if judged.no_gain else INCONCLUSIVE
 
 
 def _cones(findings: Findings) -> list[str]:
@@ -91,10 +94,9 @@ def epochs_to_match_relu(findings: Findings) -> pd.DataFrame:
 
 def fewer_neurons(findings: Findings) -> Claim:
     gap, widths = findings.design.scale.gap, findings.widths
-    scores = findings.chosen.pivot(index="seed", columns=["activation", "width"], values="score")
     pairs = [(cone, *pair) for cone in _cones(findings) for pair in pairwise(widths)]
-    differences = (scores[cone, narrow] - scores["relu", wide] for cone, narrow, wide in pairs)
-    judged = judge([paired(d.to_numpy(float)) for d in differences], findings.margin)
+    cells = [((cone, narrow), ("relu", wide)) for cone, narrow, wide in pairs]
+    judged = list(findings.comparer.judge(cells).itertuples())
     verdicts, checks = findings.verdicts.set_index(["activation", "width"]), []
     for cone in _cones(findings):
         row = verdicts.loc[cone, widths[0]]
@@ -102,10 +104,10 @@ def fewer_neurons(findings: Findings) -> Claim:
         if row["no_better_than"]:
             evidence += f", but not shown to beat the {row['no_better_than']} control"
         question = f"beats relu at width {widths[0]}"
-        checks.append(Check(cone, question, evidence, _outcome(row["verdict"])))
+        checks.append(Check(cone, question, evidence, _outcome(row)))
         own = {pair[1:]: j for pair, j in zip(pairs, judged, strict=True) if pair[0] == cone}
         steps = [f"{a} against {b}: {gap(j.difference, True)}" for (a, b), j in own.items()]
-        outcome = _any_of(_outcome(j.verdict) for j in own.values()) if own else INCONCLUSIVE
+        outcome = _any_of(_outcome(j) for j in own.values()) if own else INCONCLUSIVE
         evidence = "; ".join(steps) or "needs two widths"
         checks.append(Check(cone, "beats a wider relu", evidence, outcome))
     method = (
@@ -122,7 +124,7 @@ def faster_training(findings: Findings) -> Claim:
     control = f"; identity {means['identity']:.1f}" if "identity" in means else ""
     for cone, judged in _against_relu(epochs, margin=0.5, sign=-1).items():
         evidence = f"{means[cone]:.1f} epochs; relu {means['relu']:.1f}{control}"
-        outcome = INCONCLUSIVE if too_short else _outcome(judged.verdict)
+        outcome = INCONCLUSIVE if too_short else _outcome(judged)
         checks.append(Check(cone, "needs fewer epochs", evidence, outcome))
     method = (
         f"The epochs needed at width {findings.widths[0]} to come within "
@@ -143,9 +145,7 @@ def steep_slopes(findings: Findings) -> Claim:
         outcome = INCONCLUSIVE if np.isnan(small[cone]) else outcome
         checks.append(Check(cone, "slope is never small", evidence, outcome))
         evidence = f"mean {means[cone]:.2f}; relu {means['relu']:.2f}"
-        checks.append(
-            Check(cone, "slope is larger than relu's", evidence, _outcome(judged.verdict))
-        )
+        checks.append(Check(cone, "slope is larger than relu's", evidence, _outcome(judged)))
     method = (
         "Slopes are |g'(z)| on training images after every epoch, at all widths. Small is below "
         f"{SMALL_SLOPE}, and never is on under {NEVER:.1%} of inputs."
@@ -153,33 +153,29 @@ def steep_slopes(findings: Findings) -> Claim:
     return Claim("A cone's slope is never small, and mostly larger than ReLU's", method, checks)
 
 
-def widths_needed(tables: Mapping[str, Findings]) -> pd.DataFrame:
-    """By table and activation. One that never gets there counts twice the widest tried."""
-    rows = {
-        name: found.narrowest_width.set_index("activation")["width"].fillna(2 * found.widths[-1])
-        for name, found in tables.items()
-    }
-    return pd.DataFrame(rows).T.astype(int)
-
-
-def fewer_strips(tables: Mapping[str, Findings]) -> Claim:
-    needed, checks = widths_needed(tables), []
-    for cone, judged in _against_relu(needed.apply(np.log2), margin=0.5, sign=-1).items():
-        fewer, more = (needed[cone] < needed["relu"]).sum(), (needed[cone] > needed["relu"]).sum()
-        ratio, low, high = np.exp2([judged.difference, judged.low, judged.high])
-        evidence = (
-            f"fewer on {fewer} and more on {more} of {len(needed)} tables; "
-            f"{ratio:.2f} times as many ({low:.2f} to {high:.2f})"
-        )
-        checks.append(Check(cone, "needs fewer units", evidence, _outcome(judged.verdict)))
+def fewer_strips(tables: SuiteFindings | None) -> Claim:
+    """Fewer units for the same score is a higher score for the same units, on either side."""
+    checks = []
+    if tables is not None:
+        scale = tables.overall.design.scale
+        means = tables.overall.chosen.pivot_table("score", "seed", "activation")
+        cones = [name for name in CONES if name in means]
+        gaps = [(means[cone] - means["relu"]).to_numpy() for cone in cones]
+        judged = judge([across_sets(gap, len(cones)) for gap in gaps], tables.overall.margin)
+        for cone, gap, found in zip(cones, gaps, judged, strict=True):
+            evidence = (
+                f"ahead on {(gap > 0).sum()} of {len(gap)} tables; "
+                f"{scale.gap(found.difference, True)} "
+                f"({scale.number(found.low, True)} to {scale.number(found.high, True)})"
+            )
+            checks.append(Check(cone, "scores more with as many units", evidence, _outcome(found)))
     method = (
-        "On each real table, the narrowest hidden layer that comes within the margin of relu's "
-        "best score, or twice the widest tried where none does. The test is on the logarithm of "
-        "that width, paired by table, and needs six tables."
+        "On each real table, the mean test score over hidden layers of 1 to 16 units, less relu's. "
+        "The tables are the units of the test."
     )
     return Claim("Real data needs fewer strips than half-spaces", method, checks)
 
 
-def all_claims(findings: Findings, tables: Mapping[str, Findings]) -> list[Claim]:
+def all_claims(findings: Findings, tables: SuiteFindings | None) -> list[Claim]:
     on_images = (fewer_neurons, faster_training, steep_slopes)
     return [*(test(findings) for test in on_images), fewer_strips(tables)]

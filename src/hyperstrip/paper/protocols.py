@@ -6,6 +6,10 @@ from typing import Any
 
 from hyperstrip.text import listed
 
+TABLES = "tables"
+"""The folder of the fourth claim's suite, inside the study's."""
+TABLE_WIDTHS = [1, 2, 4, 8, 16]
+
 
 @dataclass(frozen=True)
 class Protocol:
@@ -39,7 +43,7 @@ _MAIN = {
     ],
     "widths": [10, 32, 64],
     "lr": [1e-4],
-    "seeds": 5,
+    "seeds": 6,  # the paper has five, which are too few for a verdict
     "epochs": 30,
     "batch_size": 64,
     "dropout": 0.0,

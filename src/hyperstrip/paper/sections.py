@@ -7,17 +7,26 @@ from typing import Any
 
 import pandas as pd
 
-from hyperstrip.analysis.findings import Findings
+from hyperstrip.analysis.findings import Findings, SuiteFindings, analyse_suite
 from hyperstrip.analysis.statistics import FEWEST_SEEDS
 from hyperstrip.paper import claims, slopes
-from hyperstrip.paper.protocols import PROTOCOLS
-from hyperstrip.paper.table_studies import stored_tables
+from hyperstrip.paper.protocols import PROTOCOLS, TABLES
 from hyperstrip.report import plots
 from hyperstrip.report.page import Block, Section
 from hyperstrip.report.tabular import score_caption, score_table
 from hyperstrip.study.output import REPORT, new_console, publish, say
-from hyperstrip.study.result import Study, load_with_store
+from hyperstrip.study.result import Study, load, load_with_store
 from hyperstrip.study.storage.folder import locked
+from hyperstrip.study.storage.record import FILE
+
+
+def stored_tables(folder: Path) -> SuiteFindings | None:
+    """The fourth claim's finished studies. Format 1 has them with no record of a suite."""
+    records = sorted(folder.glob(f"{TABLES}/*/{FILE}"))
+    if (folder / TABLES / REPORT).exists():
+        return load(folder / TABLES).findings
+    finished = [record.parent for record in records if record.with_name(REPORT).exists()]
+    return analyse_suite({own.name: load(own).findings for own in finished}) if finished else None
 
 
 def scope(preset: str, settings: Mapping[str, Any]) -> str:
@@ -39,14 +48,8 @@ def check_table(claim: claims.Claim) -> pd.DataFrame:
     return pd.DataFrame(map(asdict, claim.checks), columns=columns)
 
 
-def width_table(tables: Mapping[str, Findings]) -> pd.DataFrame:
-    widest = max(found.widths[-1] for found in tables.values())
-    needed = claims.widths_needed(tables).map(lambda w: f"> {widest}" if w > widest else str(w))
-    return needed.rename_axis(index="table", columns=None).reset_index()
-
-
 def sections(
-    preset: str, settings: Mapping[str, Any], findings: Findings, tables: Mapping[str, Findings]
+    preset: str, settings: Mapping[str, Any], findings: Findings, tables: SuiteFindings | None
 ) -> list[Section]:
     tested = claims.all_claims(findings, tables)
     blocks: list[list[Block]] = [
@@ -54,7 +57,7 @@ def sections(
     ]
     blocks[2] += ["Do larger slopes speed training up, or blow gradients up?"]
     blocks[2] += [slopes.slope_answer(findings), slopes.slope_table(findings)]
-    blocks[3] += [width_table(tables)] if tables else []
+    blocks[3] += [plots.by_width(tables.overall)] if tables else []
     source = "The claims are those of Noel and Oswal, arXiv 2405.04459. No number here is theirs."
     return [
         Section("The paper's claims", [scope(preset, settings), *summaries(tested), source]),

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import jinja2
 import pandas as pd
 
-from hyperstrip.analysis.findings import Findings
+from hyperstrip.analysis.findings import Findings, SuiteFindings
 from hyperstrip.report import plots, tabular
 from hyperstrip.report.charts import LineChart, RowChart
 
@@ -41,19 +41,13 @@ _TEMPLATES = jinja2.Environment(
 _TEMPLATES.tests["finite"] = lambda value: abs(value) < float("inf")
 
 
-def render(findings: Findings, header: Header, sections: Sequence[Section] = ()) -> str:
+def render(
+    findings: Findings | SuiteFindings, header: Header, sections: Sequence[Section] = ()
+) -> str:
     """The page. `sections` follow the verdict."""
-    shown = [
-        Section(section.title, blocks)
-        for section in (*sections, *_evidence(findings))
-        if (blocks := [block for block in section.blocks if not _is_blank(block)])
-    ]
     return _TEMPLATES.get_template("page.html").render(
+        **_content(findings, sections),
         header=header,
-        findings=findings,
-        differences=plots.differences(findings),
-        comparisons=tabular.verdict_table(findings),
-        sections=shown,
         exports={
             "Markdown": tabular.markdown(findings),
             "LaTeX (booktabs)": tabular.latex(findings),
@@ -61,52 +55,78 @@ def render(findings: Findings, header: Header, sections: Sequence[Section] = ())
     )
 
 
+def fragment(findings: Findings | SuiteFindings) -> str:
+    """The verdict and its evidence as HTML to put inside another page, such as a notebook."""
+    return _TEMPLATES.get_template("findings.html").render(**_content(findings, ()), header=None)
+
+
+def _content(findings: Findings | SuiteFindings, sections: Sequence[Section]) -> dict[str, Any]:
+    overall = findings
+    if isinstance(overall, SuiteFindings):
+        sections, overall = [*sections, *_each_set(overall)], overall.overall
+    shown = [
+        Section(section.title, blocks)
+        for section in (*sections, *_evidence(overall))
+        if (blocks := [block for block in section.blocks if not _is_blank(block)])
+    ]
+    return {
+        "findings": overall,
+        "advice": overall.recommendation.replace(overall.headline, "").strip(),
+        "differences": plots.differences(overall),
+        "comparisons": tabular.verdict_table(overall),
+        "sections": shown,
+    }
+
+
+def _each_set(suite: SuiteFindings) -> list[Section]:
+    caption, table = tabular.suite_table(suite)
+    rows = [
+        (name, " ".join([found.recommendation, *found.context, *found.caveats]))
+        for name, found in suite.by_dataset.items()
+    ]
+    words = pd.DataFrame(rows, columns=["data set", "verdict"])
+    return [Section("Every data set", [f"{caption}:", table]), Section("Set by set", [words])]
+
+
 def _evidence(findings: Findings) -> list[Section]:
+    makers = plots.named(findings)
+
+    def charts(*names: str) -> list[Block]:
+        return [makers[name]() for name in names if name in makers]
+
     scores: list[Block] = [
-        plots.by_width(findings),
-        f"{tabular.score_caption(findings)}, after the last epoch:",
+        *charts("widths"),
+        f"{tabular.score_caption(findings)}:",
         tabular.score_table(findings),
     ]
     if findings.trials["lr"].nunique() > 1:
         scores += [_rates_note(findings), tabular.rate_table(findings)]
-    training = [
-        plots.score_curves(findings),
-        plots.curves(findings, "train_loss", "Training loss", note=""),
-    ]
     return [
         Section("Score against width", scores),
         Section("Fewer neurons? Fewer epochs?", _reach(findings)),
-        Section("Training curves", training),
-        Section("Every seed", [plots.seeds(findings)]),
-        Section("Inside the layer", _units(findings)),
-        Section("Learned α, β and γ", [plots.learned_shape(findings)]),
+        Section("Training curves", charts("curves", "loss")),
+        Section("Every seed", [] if findings.design.across_sets else charts("seeds")),
+        Section("Inside the layer", charts("dead", "past_apex")),
+        Section("Learned α, β and γ", charts("shape")),
     ]
 
 
 def _rates_note(findings: Findings) -> str:
     text = "The best learning rate on validation data, pooled over seeds"
-    return text + (" (each seed's score is at its own best):" if findings.design.resplit else ":")
+    by_seed = findings.design.picks_rate_by_seed
+    return f"{text} (each seed's score is at its own best):" if by_seed else f"{text}:"
 
 
 def _reach(findings: Findings) -> list[Block]:
-    if not findings.answers:
+    if findings.curves is None or not findings.answers:
         return []
     scale = findings.design.scale
     return [
-        f"The best mean {scale.label} of {findings.design.baseline} is "
+        f"The best mean {scale.label} of {findings.baseline} is "
         f"{scale.score(findings.target)}. This is where each activation's mean first comes within "
         f"{scale.gap(findings.margin)} of it. These figures describe the test curves; unlike the "
         "verdict, they carry no test of significance.",
         tabular.reach_table(findings),
-    ]
-
-
-def _units(findings: Findings) -> list[Block]:
-    dead = "A dead unit has a small slope on every row checked, so it hardly learns."
-    apex = "Past its apex a cone falls again. Where no input gets there, it is just a rising curve."
-    return [
-        plots.curves(findings, "dead", "Dead units (%)", 100, note=dead),
-        plots.curves(findings, "past_apex", "Inputs past the apex (%)", 100, note=apex),
     ]
 
 

@@ -1,15 +1,20 @@
 """The charts of a study."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from hyperstrip.analysis.findings import Findings
 from hyperstrip.analysis.selection import CELL
-from hyperstrip.analysis.statistics import ALPHA, paired
+from hyperstrip.analysis.statistics import ALPHA
 from hyperstrip.report import axis
 from hyperstrip.report.charts import LineChart, Row, RowChart, styles
+from hyperstrip.report.tabular import label
+from hyperstrip.text import listed
 
 MOST_EPOCHS_DRAWN = 80
 BANDS = "Lines are means over seeds, and bands reach one standard deviation."
@@ -19,15 +24,16 @@ SHAPE_NAMES = {"alpha": "α (exponent)", "beta": "β (height)", "gamma": "γ (ap
 def differences(findings: Findings) -> RowChart:
     scale, style = findings.design.scale, styles(findings.activations)
     factor = scale.to_percent or 1
-    panels: dict[str, list[Row]] = {f"width {width}": [] for width in findings.widths}
-    for row in findings.verdicts.itertuples():
+    baselines, panels = findings.design.baselines, defaultdict(list)
+    for row in findings.verdicts.sort_values("width", kind="stable").itertuples():
         interval, text = (factor * row.low, factor * row.high), scale.number(row.difference, True)
-        panels[f"width {row.width}"].append(
-            Row(style[row.activation], factor * row.difference, text, interval, verdict=row.verdict)
+        against = f", against {row.baseline}" if len(baselines) > 1 else ""
+        panels[f"width {row.width}{against}"].append(
+            Row(style[row.activation], factor * row.difference, text, interval, verdict=label(row))
         )
     spans = findings.verdicts[["difference", "low", "high"]].to_numpy(float).ravel()
     return RowChart(
-        f"Difference from {findings.design.baseline} in {scale.gap_heading}",
+        f"Difference from {listed(baselines, 'or')} in {scale.gap_heading}",
         f"{'Right' if scale.sign > 0 else 'Left'} is better. The shaded strip is the margin, "
         f"±{scale.gap(findings.margin)}. Intervals are 95%, widened for the number of comparisons.",
         panels,
@@ -41,15 +47,16 @@ def differences(findings: Findings) -> RowChart:
 def by_width(findings: Findings) -> LineChart:
     scale, widths = findings.design.scale, findings.widths
     rows = []
-    for (name, width), scores in findings.chosen.groupby(CELL)["score"]:
-        mean = paired((scale.to_percent or 1) * scores.to_numpy(), findings.design.overlap)
-        rows.append(("", name, widths.index(width), mean.mean, *mean.interval(ALPHA)))
+    for name, width in findings.scores[CELL].to_numpy():
+        test = findings.comparer.test((name, width))
+        figures = (scale.to_percent or 1) * np.array([test.mean, *test.interval(ALPHA)])
+        rows.append(("", name, widths.index(width), *figures))
     points = pd.DataFrame(rows, columns=["panel", "series", "x", "y", "low", "high"])
     if scale.to_percent:
         points[["low", "high"]] = points[["low", "high"]].clip(0, 100)
     return LineChart(
         f"Mean {scale.heading}",
-        "Bars are 95% intervals of each mean alone. The verdict pairs seeds, so it can tell "
+        "Bars are 95% intervals of each mean alone. The verdict is paired, so it can tell "
         "apart two activations whose bars overlap.",
         points,
         axis.Axis(-0.5, len(widths) - 0.5, tuple(range(len(widths)))),
@@ -72,11 +79,11 @@ def seeds(findings: Findings) -> RowChart:
         panels[f"width {row.width}"].append(
             Row(style[row.activation], factor * row.mean, scale.number(row.mean), dots=dots)
         )
-    note = "A dot is a seed, and the upright line is the mean."
+    note = f"A dot is a {findings.design.unit}, and the upright line is the mean."
     if findings.chosen["diverged"].any():
         note += " A cross is a diverged trial, at the score that it counts as."
     x = axis.fit(factor * findings.chosen["score"], within=_plausible(findings))
-    return RowChart(f"Each seed's {scale.heading}", note, panels, x)
+    return RowChart(f"Each {findings.design.unit}'s {scale.heading}", note, panels, x)
 
 
 def score_curves(findings: Findings, widths: Sequence[int] = ()) -> LineChart:
@@ -107,6 +114,24 @@ def learned_shape(findings: Findings) -> LineChart:
     )
     note = f"β − |z − γ|^α is Cone where all three are 1, and Parabolic-Cone where α is 2. {BANDS}"
     return _by_epoch("Mean over the layer", note, points, ["", *parts])
+
+
+def named(findings: Findings) -> dict[str, Callable[[], LineChart | RowChart]]:
+    """What makes each of these findings' charts."""
+    charts: dict[str, Any] = {"differences": differences, "widths": by_width, "seeds": seeds}
+    if findings.curves is not None:
+        dead = "A dead unit has a small slope on every row checked, so it hardly learns."
+        apex = "Past its apex a cone falls again. Where no input gets there, it just rises."
+        charts |= {
+            "curves": score_curves,
+            "loss": partial(curves, measure="train_loss", title="Training loss", note=""),
+            "dead": partial(curves, measure="dead", title="Dead units (%)", factor=100, note=dead),
+            "past_apex": partial(
+                curves, measure="past_apex", title="Inputs past the apex (%)", factor=100, note=apex
+            ),
+            "shape": learned_shape,
+        }
+    return {name: partial(chart, findings) for name, chart in charts.items()}
 
 
 def _plausible(findings: Findings) -> tuple[float, float]:

@@ -1,10 +1,13 @@
 """A study's tables as text cells, and those as Markdown and LaTeX."""
 
 import re
+from typing import Any
 
 import pandas as pd
 
-from hyperstrip.analysis.findings import Findings
+from hyperstrip.analysis.findings import ALL, Findings, SuiteFindings
+from hyperstrip.analysis.wording import at
+from hyperstrip.text import listed
 
 _LATEX = str.maketrans(
     {
@@ -16,6 +19,8 @@ _LATEX = str.maketrans(
         "<": r"\textless{}",
         ">": r"\textgreater{}",
         "|": r"\textbar{}",
+        "↑": r"$\uparrow$",
+        "↓": r"$\downarrow$",
         "±": r"$\pm$",
         "−": "$-$",
         "–": "--",
@@ -61,16 +66,60 @@ def verdict_table(findings: Findings) -> pd.DataFrame:
         (
             row.activation,
             row.width,
-            row.verdict,
+            row.baseline,
+            label(row),
             number(row.difference, True),
             f"{number(row.low, True)} to {number(row.high, True)}" if row.seeds > 1 else "–",
-            "< 0.001" if row.p_adjusted < 0.001 else f"{row.p_adjusted:.3f}",
+            _p_value(row.p_adjusted),
             number(row.detectable) if row.verdict == "inconclusive" and row.detectable else "–",
         )
         for row in findings.verdicts.itertuples()
     ]
-    columns = ["activation", "width", "verdict", "difference", "interval", "p (Holm)", "detectable"]
-    return pd.DataFrame(rows, columns=columns)
+    columns = ["activation", "width", "against", "verdict", "difference", "interval", "p (Holm)"]
+    table = pd.DataFrame(rows, columns=[*columns, "detectable"])
+    return table if len(findings.design.baselines) > 1 else table.drop(columns="against")
+
+
+def label(row: Any) -> str:
+    """A row of `verdicts` in a word or two."""
+    return "no gain" if row.verdict == "inconclusive" and row.no_gain else row.verdict
+
+
+def suite_table(suite: SuiteFindings) -> tuple[str, pd.DataFrame]:
+    """A caption, and each set's mean scores at the recommended width above the verdict on all."""
+    overall, width = suite.overall, suite.overall.choice[1]
+    scale, names = overall.design.scale, overall.activations
+    scores = overall.chosen[overall.chosen["width"] == width]
+    means = scores.pivot(index="seed", columns="activation", values="score")
+    means = means.reindex(index=list(suite.by_dataset), columns=names)
+    verdicts = suite.verdicts[suite.verdicts["width"] == width].set_index("activation")
+    marks = verdicts.assign(mark=verdicts["verdict"].map({"better": "↑", "worse": "↓"}).fillna(""))
+
+    def marks_of(dataset: str, baseline: str) -> pd.Series:
+        rows = marks[(marks["dataset"] == dataset) & (marks["baseline"] == baseline)]
+        return rows["mark"].reindex(names).fillna("")
+
+    cells = {
+        name: row.map(scale.number) + marks_of(name, overall.baseline)
+        for name, row in means.iterrows()
+    }
+    rows = list(cells.items())
+    rows.append(("mean", means.mean().map(scale.number)))
+    rows.append(("mean rank", (-scale.sign * means).rank(axis=1).mean().map("{:.1f}".format)))
+    for baseline in overall.design.baselines:
+        own = verdicts[(verdicts["dataset"] == ALL) & (verdicts["baseline"] == baseline)]
+        gaps = own["difference"].map(lambda gap: scale.number(gap, True)).reindex(names).fillna("–")
+        rows.append((f"against {baseline}", gaps + marks_of(ALL, baseline)))
+        rows.append(("p (Holm)", own["p_adjusted"].map(_p_value).reindex(names).fillna("–")))
+    caption = (
+        f"Mean {scale.heading}{at([width])}. Arrows mark what is better (↑) or worse (↓) than "
+        f"{overall.baseline} on that set and, in the last rows, with the sets as units"
+    )
+    return caption, pd.DataFrame([(name, *row) for name, row in rows], columns=["data set", *names])
+
+
+def _p_value(p: float) -> str:
+    return "< 0.001" if p < 0.001 else f"{p:.3f}"
 
 
 def reach_table(findings: Findings) -> pd.DataFrame:
@@ -92,27 +141,29 @@ def reach_table(findings: Findings) -> pd.DataFrame:
 
 
 def score_caption(findings: Findings) -> str:
-    return f"Mean {findings.design.scale.heading} ± standard deviation over seeds"
+    return f"Mean {findings.design.scale.heading} ± standard deviation over {findings.design.unit}s"
 
 
-def captioned(findings: Findings) -> dict[str, pd.DataFrame]:
-    scale, baseline = findings.design.scale, findings.design.baseline
-    margin = scale.gap(findings.margin)
+def captioned(findings: Findings | SuiteFindings) -> dict[str, pd.DataFrame]:
+    if isinstance(findings, SuiteFindings):
+        return dict([suite_table(findings)])
+    scale, baseline = findings.design.scale, findings.baseline
+    margin, rivals = scale.gap(findings.margin), listed(findings.design.baselines, "or")
     return {
         score_caption(findings): score_table(findings),
-        f"Difference from {baseline} in {scale.gap_heading}, with a margin of {margin}": (
+        f"Difference from {rivals} in {scale.gap_heading}, with a margin of {margin}": (
             verdict_table(findings)
         ),
         f"Coming within {margin} of {baseline}'s best mean score": reach_table(findings),
     }
 
 
-def markdown(findings: Findings) -> str:
+def markdown(findings: Findings | SuiteFindings) -> str:
     tables = captioned(findings).items()
     return "\n".join(as_markdown(table, caption) for caption, table in tables)
 
 
-def latex(findings: Findings) -> str:
+def latex(findings: Findings | SuiteFindings) -> str:
     """The tables for a document that loads booktabs."""
     tables = captioned(findings).items()
     return "\n".join(as_latex(table, caption) for caption, table in tables)
@@ -134,7 +185,7 @@ def as_latex(table: pd.DataFrame, caption: str) -> str:
     )
     lines = [
         r"\begin{table}",
-        r"\centering",
+        r"\centering\footnotesize\setlength{\tabcolsep}{3pt}",
         rf"\caption{{{_one_line(caption).translate(_LATEX)}}}",
         rf"\begin{{tabular}}{{l{'r' * (table.shape[1] - 1)}}}",
         *(r"\toprule", head, r"\midrule", *body, r"\bottomrule"),

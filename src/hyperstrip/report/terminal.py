@@ -6,22 +6,21 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from hyperstrip.analysis.findings import Findings
-from hyperstrip.report.tabular import score_caption, score_table
+from hyperstrip.analysis.findings import Findings, SuiteFindings
+from hyperstrip.report.tabular import captioned
 
-STYLES = {"better than": "bold blue", "worse than": "bold dark_orange", "equivalent to": "bold"}
+STYLES = {" beats ": "bold blue", " worse ": "bold dark_orange", " does not help ": "bold"}
 
 
-def show(findings: Findings, console: Console) -> None:
-    console.print(Text(score_caption(findings)))
-    console.print(as_rich(score_table(findings)))
-    console.print(Text(findings.headline, "bold"))
-    for line in findings.context:
-        console.print(Text(line))
+def show(findings: Findings | SuiteFindings, console: Console) -> None:
+    """The answer first, then what it rests on."""
+    console.print(Text(findings.recommendation, "bold"))
     lines = Table.grid(padding=(0, 1))
     lines.add_column()
     lines.add_column(overflow="fold")
-    for sentence in (*findings.sentences, *findings.answers):
+    for line in findings.context:
+        console.print(Text(line))
+    for sentence in findings.sentences:
         text = Text(sentence)
         for words, style in STYLES.items():
             text.highlight_words([words], style)
@@ -29,6 +28,9 @@ def show(findings: Findings, console: Console) -> None:
     for caveat in findings.caveats:
         lines.add_row("!", Text(caveat))
     console.print(lines)
+    caption, table = next(iter(captioned(findings).items()))
+    console.print(Text(f"\n{caption}"))
+    console.print(as_rich(table))
 
 
 def as_rich(frame: pd.DataFrame) -> Table:

@@ -15,7 +15,7 @@ from hyperstrip.study.settings import CONTROL, as_list
 @dataclass(frozen=True)
 class Candidates:
     activations: dict[str, Activation]
-    baseline: str
+    baseline: str | list[str]
     model: Callable[..., Any] | None
     model_name: str | None
 
@@ -35,18 +35,22 @@ class Candidates:
 
 
 def gather(activations: Any, baseline: Any, control: bool, model: Any) -> Candidates:
-    """Resolve every name. The baseline and the control join the list where it lacks them."""
+    """Resolve every name. The baselines and the control join the list where it lacks them."""
     chosen = _activations(("relu", "gelu", *CONES) if activations is None else activations)
-    if not (isinstance(baseline, str) and baseline in chosen):
-        reference = _resolve(baseline)
-        baseline = next((n for n, a in chosen.items() if _same(a, reference)), reference.name)
-        if baseline not in chosen:
-            chosen = {baseline: reference, **chosen}
-        elif not _same(chosen[baseline], reference):
-            raise _name_clash(baseline)
+    is_key = isinstance(baseline, str) and baseline in chosen
+    added: dict[str, Activation] = {}
+    names = []
+    for spec in [baseline] if is_key else as_list(baseline, "baselines"):
+        if not (isinstance(spec, str) and spec in chosen):
+            reference = _resolve(spec)
+            spec = next((n for n, a in chosen.items() if _same(a, reference)), reference.name)
+            if not _same(chosen.get(spec) or added.setdefault(spec, reference), reference):
+                raise _name_clash(spec)
+        names.append(spec)
+    chosen, names = added | chosen, list(dict.fromkeys(names))
     if control:
         chosen.setdefault(CONTROL, BUILT_IN[CONTROL])
-    return Candidates(chosen, baseline, *_model(model))
+    return Candidates(chosen, names[0] if len(names) == 1 else names, *_model(model))
 
 
 def _activations(specs: Any) -> dict[str, Activation]:

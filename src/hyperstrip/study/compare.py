@@ -10,11 +10,10 @@ from typing import TYPE_CHECKING, Any
 from hyperstrip.activations import working_folder_importable
 from hyperstrip.data.options import Options, as_columns
 from hyperstrip.study.candidates import gather
-from hyperstrip.study.settings import FIELDS, Settings
+from hyperstrip.study.settings import FIELDS, Settings, named_sets
 
 if TYPE_CHECKING:
     from hyperstrip.study.output import Preset
-    from hyperstrip.study.result import Study
 
 Source = str | Callable[..., Any]
 
@@ -29,7 +28,7 @@ def compare(
     epochs: int | None = None,
     out: str | os.PathLike[str] | None = None,
     model: Source | None = None,
-    baseline: Source = "relu",
+    baseline: Source | Sequence[Source] = "relu",
     control: bool = True,
     metric: str | None = None,
     margin: float | None = None,
@@ -53,20 +52,21 @@ def compare(
     cluster: Any = None,
     quiet: bool = False,
     preset: Preset | None = None,
-) -> Study:
+) -> Any:
     """Train activations × widths × learning rates × seeds, and judge each against the baseline.
 
     Settings left as None are chosen from the data. Calling again trains only what is missing.
 
     Args:
         data: a name, a path, a DataFrame, `(X, y)` or a torch Dataset; digits by default.
+            A dict of those, or a list of paths, is a suite, and gives a `Suite`.
         activations: names, `module:name`, functions, module classes, or a dict that names them.
         widths: numbers of units in the layer under test.
         lr: Adam's learning rates. Each activation gets its best on validation data.
         seeds: how many seeds, counted from 0.
         out: the study's folder; by default one under ./studies, named after data and settings.
         model: your own `factory(activation, width)`, where `activation()` makes a new layer.
-        baseline: what the others are judged against; added to `activations` if absent.
+        baseline: what the others are judged against, or several; added to `activations` if absent.
         control: whether to add `identity`, which shows what no activation at all achieves.
         metric: accuracy, balanced_accuracy, auc or log_loss; r2 for regression.
         margin: the largest difference that counts as none; 0.01, or 0.02 for log loss.
@@ -81,21 +81,29 @@ def compare(
         cluster: the address of a Dask scheduler, or a `distributed.Client`.
         quiet: print nothing.
     """
+    if (
+        isinstance(data, list | tuple)
+        and data
+        and all(isinstance(p, str | os.PathLike) for p in data)
+    ):
+        data = named_sets(data) if len(data) > 1 else data[0]
     given = {name: value for name, value in locals().items() if name in FIELDS}
     given |= {"drop": as_columns(drop), "keep": as_columns(keep)}
     with working_folder_importable():  # a model may import its neighbours only when it is called
         candidates = gather(activations, baseline, control, model)
         asked = Settings.checked(**given | candidates.names)
 
-        from hyperstrip.data.sources import load_data
+        from hyperstrip.data.sources import load_data, load_sets
         from hyperstrip.study.storage.folder import check_usable
 
         folder = None if out is None else Path(out).expanduser()
         if folder is not None:
-            check_usable(folder)
+            check_usable(folder, for_suite=isinstance(data, Mapping))
         in_memory = {"group": group, "time": time, "test": test}  # the settings cannot hold these
-        loaded = load_data(data, **asked.shared_with(Options) | in_memory)
+        load: Any = load_sets if isinstance(data, Mapping) else load_data
+        loaded = load(data, **asked.shared_with(Options) | in_memory)
 
-        from hyperstrip.study.run import run_study
+        from hyperstrip.study.run import Request, run_study, run_suite
 
-        return run_study(loaded, candidates, asked, folder, cluster, preset, quiet)
+        run: Any = run_suite if isinstance(data, Mapping) else run_study
+        return run(loaded, Request(candidates, asked, cluster, preset, quiet), folder)

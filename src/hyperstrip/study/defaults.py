@@ -30,7 +30,7 @@ def complete(asked: Settings, data: Data, first: Split) -> Settings:
         asked,
         widths=asked.widths or ([4, 8, 16] if is_table else [10, 32, 64]),
         lr=asked.lr or ([1e-3, 1e-2, 1e-1] if is_table else [1e-4, 1e-3]),
-        seeds=asked.seeds or (30 if is_table and splitter(data).resplits else 10),
+        seeds=asked.seeds or (30 if is_table else 10),
         epochs=asked.epochs or (_table_epochs(steps) if is_table else _image_epochs(steps)),
         batch_size=batch_size,
         metric=metric,
@@ -49,11 +49,16 @@ def design(data: Data, splits: Sequence[Split], metric: str) -> dict[str, Any]:
             f"The test rows hold only one class or value of the target, so they have no "
             f"{SCALES[metric].label}. Add rows with other values."
         )
+    way = splitter(data)
+    ever_tested = np.arange(len(data.y)) if way.resplits else splits[0].test
     return {
-        "resplit": splitter(data).resplits,
+        "resplit": way.resplits,
         "test_to_train": fmean(len(split.test) / len(split.train) for split in splits),
         "chance": fmean(_chance(y, metric) for y in tested),
-        "split": f"Rows are split {splitter(data).description}.",
+        "tested_to_train": len(ever_tested) / fmean(len(split.train) for split in splits),
+        "test_rows": len(ever_tested),
+        "buckets": len(np.unique(way.buckets[ever_tested])),
+        "split": f"Rows are split {way.description}.",
         "alerts": list(data.alerts),
     }
 

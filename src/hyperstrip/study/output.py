@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 from rich.console import Console
 
 from hyperstrip.files import write_text
-from hyperstrip.study.result import Study, load_with_store
+from hyperstrip.study.result import Study, Suite, load, load_with_store
 from hyperstrip.study.storage.folder import TRIALS, locked
 from hyperstrip.study.storage.frames import frames, write_csv, write_curves
-from hyperstrip.study.storage.record import Record
+from hyperstrip.study.storage.record import SUITE_FILE, Record
 from hyperstrip.study.storage.store import Store
 
 if TYPE_CHECKING:
@@ -47,17 +47,30 @@ def publish(study: Study, store: Store, sections: Sections | None) -> None:
     write_text(study.folder / REPORT, render(study.findings, study.header, extra))
 
 
+def publish_suite(suite: Suite) -> None:
+    from hyperstrip.report.page import render
+
+    write_csv(suite.folder / TRIALS, suite.trials)
+    write_csv(suite.folder / "verdicts.csv", suite.verdicts)
+    write_text(suite.folder / REPORT, render(suite.findings, suite.header))
+
+
 def rebuild(folder: Path, sections: Sections | None = None) -> None:
     """Make the tables and the report again, and print the verdict."""
-    Record.read(folder)  # so that no lock is put where there is no study
+    is_suite, console = (folder / SUITE_FILE).exists(), new_console()
+    if not is_suite:
+        Record.read(folder)  # so that no lock is put where there is no study
     with locked(folder):
-        (study, store), console = load_with_store(folder), new_console()
-        show_verdict(study, console)
-        publish(study, store, sections)
-    say(console, f"\nReport: {folder / REPORT}")
+        if is_suite:
+            publish_suite(result := load(folder))
+        else:
+            result, store = load_with_store(folder)
+            publish(result, store, sections)
+    show_verdict(result, console)
+    say(console, f"Report: {folder / REPORT}")
 
 
-def show_verdict(study: Study, console: Console) -> None:
+def show_verdict(study: Study | Suite, console: Console) -> None:
     from hyperstrip.report.terminal import show
 
     if not console.quiet:

@@ -1,4 +1,4 @@
-"""A finished study, read from its store."""
+"""A finished study or suite, read from its store."""
 
 from __future__ import annotations
 
@@ -6,19 +6,47 @@ import os
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 
 from hyperstrip.analysis.design import Design
-from hyperstrip.analysis.findings import Findings, analyse
+from hyperstrip.analysis.findings import analyse, analyse_suite, by_dataset
 from hyperstrip.errors import InputError
+from hyperstrip.report.notebook import ShownFindings, ShownSuiteFindings, shown
 from hyperstrip.report.page import Header
+from hyperstrip.study.settings import Settings
 from hyperstrip.study.storage.frames import frames
-from hyperstrip.study.storage.record import Record
+from hyperstrip.study.storage.record import SUITE_FILE, Record, SuiteRecord
 from hyperstrip.study.storage.store import Key, Outcome, Store, grid
+from hyperstrip.text import counted, listed
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
-class Study:
+class _Result:
+    findings: Any
+
+    @property
+    def verdicts(self) -> pd.DataFrame:
+        return self.findings.verdicts
+
+    @property
+    def recommendation(self) -> str:
+        """Which activation and width to use, and how well that scores."""
+        return self.findings.recommendation
+
+    def figure(self, chart: str = "differences") -> Figure:
+        """A chart of the report as a Matplotlib figure: see `findings.figure`."""
+        return self.findings.figure(chart)
+
+    def _repr_html_(self) -> str:
+        return self.findings._repr_html_()
+
+
+class Study(_Result):
     """What `compare` and `load` return.
 
     Attributes:
@@ -39,16 +67,14 @@ class Study:
         self.preset = record.preset
         self.command = record.preset_command or settings.command
         self.design = Design(**settings.shared_with(Design), **record.design)
-        own = {key: stored[key] for key in grid(settings)}
-        self.trials, self.curves = frames(own, self.design.metric)
+        self._outcomes = {key: stored[key] for key in grid(settings)}
+        self.trials, self.curves = frames(self._outcomes, self.design.metric)
 
     @cached_property
-    def findings(self) -> Findings:
-        return analyse(self.trials, self.curves, self.design)
-
-    @property
-    def verdicts(self) -> pd.DataFrame:
-        return self.findings.verdicts
+    def findings(self) -> ShownFindings:
+        pulls = [outcome.influences for outcome in self._outcomes.values()]
+        influences = None if any(one is None for one in pulls) else np.array(pulls)
+        return shown(analyse(self.trials, self.curves, self.design, influences))
 
     @property
     def header(self) -> Header:
@@ -58,9 +84,50 @@ class Study:
         return f"<Study of {self.name}: {len(self.trials):,} trials in {self.folder}>"
 
 
-def load(folder: str | os.PathLike[str]) -> Study:
-    """Read a finished study back from its folder."""
-    return load_with_store(Path(folder).expanduser())[0]
+class Suite(_Result):
+    """Several data sets' studies. Its tables are a `Study`'s, with a first column `dataset`.
+
+    Attributes:
+        studies: each set's `Study`, by name.
+        verdicts: those on each set, then those over all of them, whose `dataset` is "all".
+    """
+
+    def __init__(self, folder: Path, settings: Settings, studies: dict[str, Study]) -> None:
+        self.folder, self.studies = folder.absolute(), studies
+        self.settings, self.command = settings.changed(), settings.command
+        self.trials = by_dataset({name: study.trials for name, study in studies.items()})
+
+    @cached_property
+    def curves(self) -> pd.DataFrame:
+        return by_dataset({name: study.curves for name, study in self.studies.items()})
+
+    @cached_property
+    def findings(self) -> ShownSuiteFindings:
+        return shown(analyse_suite({name: study.findings for name, study in self.studies.items()}))
+
+    @property
+    def header(self) -> Header:
+        lines = [". ".join(study.description) for study in self.studies.values()]
+        settings = {name: value for name, value in self.settings.items() if name != "data"}
+        versions = next(iter(self.studies.values())).versions
+        return Header(counted(len(lines), "data set"), lines, settings | versions, self.command)
+
+    def __repr__(self) -> str:
+        return f"<Suite of {counted(len(self.studies), 'data set')} in {self.folder}>"
+
+
+def load(folder: str | os.PathLike[str]) -> Any:
+    """Read a finished `Study` or `Suite` back from its folder."""
+    path = Path(folder).expanduser()
+    if not (path / SUITE_FILE).exists():
+        return load_with_store(path)[0]
+    record = SuiteRecord.read(path)
+    if missing := [name for name, own in record.folders.items() if not (path / own).exists()]:
+        raise InputError(
+            f"The suite in {path} lacks {listed(missing, most=5)}. "
+            "Run the command that started it again to finish it."
+        )
+    return Suite(path, record.settings, {n: load(path / own) for n, own in record.folders.items()})
 
 
 def load_with_store(path: Path) -> tuple[Study, Store]:

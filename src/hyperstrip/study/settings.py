@@ -6,7 +6,7 @@ The record, the folder's digest, the repeat command, the recipe and the flags al
 import math
 import os
 import shlex
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import Field, asdict, dataclass, field, fields
 from numbers import Integral, Real
 from typing import Any, Self
@@ -74,6 +74,8 @@ def _choice(what: str, choices: Iterable[str]) -> Check:
 
 def _plain(value: Any) -> Any:
     """What study.json can hold of an argument that the reader checks."""
+    if isinstance(value, Mapping):
+        return {str(name): _plain(source) for name, source in value.items()}
     if isinstance(value, os.PathLike):
         return os.fspath(value)
     if isinstance(value, list | tuple) and all(isinstance(item, str | int) for item in value):
@@ -112,7 +114,8 @@ class Settings:
     A record that lacks a setting gets its default, so a new setting's default is the old behaviour.
     """
 
-    data: str = _setting("digits")
+    data: str | dict[str, str] = _setting("digits")
+    """A name or a path, or one for each set of a suite."""
     target: str | int | None = _setting(
         None, flag=(DATA, "COLUMN", "What to predict, by name or position; else the last.")
     )
@@ -146,7 +149,9 @@ class Settings:
     model: str | None = _setting(
         None, flag=(TRIALS, "MODULE:NAME", "Your own factory(activation, width).")
     )
-    baseline: str = _setting("relu", flag=(VERDICT, "NAME", "What to judge against; else relu."))
+    baseline: str | list[str] = _setting(
+        "relu", flag=(VERDICT, "LIST", "What to judge against; else relu.")
+    )
     activations: list[str] = _setting(
         [], flag=(TRIALS, "LIST", "Names such as relu,cone, or your own as module:name.")
     )
@@ -214,13 +219,15 @@ class Settings:
         """What repeats the study: a shell command, or a Python call if it needs Python objects."""
         options = {"data": self.data} | self.changed()
         options.pop("device", None)
-        if self.margin == SCALES[self.metric].margin:
+        if self.metric and self.margin == SCALES[self.metric].margin:
             del options["margin"]
         if CONTROL not in self.activations:
             options["control"] = False
         has_flags = all(FIELDS[name].metadata["flag"] for name in self.changed().keys() - {"data"})
         is_named = all(map(_is_importable, [*self.activations, self.model or ":"]))
-        if has_flags and is_named and IN_MEMORY not in options.values():
+        sets = self.data if isinstance(self.data, dict) else {}
+        in_files = IN_MEMORY not in (*options.values(), *sets.values())
+        if has_flags and is_named and in_files and sets == named_sets(sets.values()):
             return _shell(options)
         arguments = (f"{name}={_literal(name, value)}" for name, value in options.items())
         return f"hs.compare({', '.join(arguments)})"
@@ -232,13 +239,22 @@ REPEATED = ("drop", "keep")
 DEFINING = [name for name, setting in FIELDS.items() if setting.metadata["defines_study"]]
 
 
+def named_sets(paths: Iterable[Any]) -> dict[str, Any]:
+    """Each path under its file's name, or in full where two have one name."""
+    distinct = list(dict.fromkeys(paths))
+    stems = [os.path.basename(os.path.normpath(path)).partition(".")[0] for path in distinct]
+    pairs = zip(stems, distinct, strict=True)
+    return {stem if stem and stems.count(stem) == 1 else str(path): path for stem, path in pairs}
+
+
 def _is_importable(name: str) -> bool:
     return name in BUILT_IN or ":" in name
 
 
 def _shell(options: dict[str, Any]) -> str:
-    source = options.pop("data")
-    words = ["hyperstrip", "compare", f"./{source}" if source.startswith("-") else source]
+    data = options.pop("data")
+    sources = data.values() if isinstance(data, dict) else [data]
+    words = ["hyperstrip", "compare", *(f"./{s}" if s.startswith("-") else s for s in sources)]
     for name, value in options.items():
         flag = name.replace("_", "-")
         if isinstance(value, bool):
@@ -254,6 +270,8 @@ def _literal(name: str, value: Any) -> str:
     if name == "activations" and not all(map(_is_importable, value)):
         pairs = (f"{n!r}: {repr(n) if _is_importable(n) else '...'}" for n in value)
         return "{" + ", ".join(pairs) + "}"
+    if isinstance(value, dict) and IN_MEMORY in value.values():
+        return name
     if name == "model" and ":" not in value:
         return value
     return name if value == IN_MEMORY else repr(value)

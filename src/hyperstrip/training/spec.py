@@ -1,6 +1,6 @@
 """What to train, and the interface that every runner offers."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -84,6 +84,9 @@ class Stack(Protocol):
         After `seconds`, a runner with long epochs pauses inside one, and returns the epochs that
         it finished. From the epoch in which a trial diverges, its measures are NaN.
         """
+
+    def test_outputs(self) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
+        """Each trial's index, its (outputs, rows) on its test rows, and their scaled targets."""
 
     def network(self, index: int) -> "nn.Module":
         """A copy of one trial's network, on the CPU and in eval mode. It takes scaled inputs."""

@@ -12,13 +12,14 @@ import torch
 
 from hyperstrip.activations import BUILT_IN, Activation
 from hyperstrip.data.dataset import Data, Split
-from hyperstrip.data.splits import split
+from hyperstrip.data.splits import BUCKETS, split, splitter
 from hyperstrip.errors import InputError
 from hyperstrip.study.execution.user_code import blame
 from hyperstrip.study.storage.store import Key, Snapshot
 from hyperstrip.training import engine
+from hyperstrip.training.influence import influences
 from hyperstrip.training.own_model import check_factory, sketch_weights
-from hyperstrip.training.spec import Recipe, Stack, Trial
+from hyperstrip.training.spec import Recipe, Trial
 from hyperstrip.version import __version__
 
 CALL_SECONDS = 0.5
@@ -57,7 +58,10 @@ class Trainer:
         `pause` is asked every few seconds, with the new epochs times the stack's trials.
         """
         with self._failures(start.keys):
-            stack = self._open(data, start)
+            splits = {s: split(data, s, self.validation) for s in {key.seed for key in start.keys}}
+            stack = engine.open_stack(data, self._trials(start.keys), splits, self.recipe)
+            if start.state:
+                stack.restore(start.state)
             curves = [start.curves] if start.epoch else []
             step = 1
             while stack.epoch < self.recipe.epochs:
@@ -68,7 +72,11 @@ class Trainer:
                 if pause(work) and stack.epoch < self.recipe.epochs:
                     yield Snapshot(start.keys, stack.parameters, np.hstack(curves), stack.state())
                 step = int(np.clip(step * CALL_SECONDS / max(took, 1e-6), 1, 10 * step))
-        yield Snapshot(start.keys, stack.parameters, np.hstack(curves))
+            pulls = np.zeros((len(start.keys), BUCKETS), np.float32)
+            for index, outputs, y in stack.test_outputs():
+                buckets = splitter(data).buckets[splits[start.keys[index].seed].test]
+                pulls[index] = influences(outputs, y, buckets, self.recipe.metric)
+        yield Snapshot(start.keys, stack.parameters, np.hstack(curves), influences=pulls)
 
     def starting_weights(self, data: Data, width: int) -> list[float | None]:
         """A sketch of the user's model as it is built, which shows a file that it loads."""
@@ -76,13 +84,6 @@ class Trainer:
         trial = Trial(BUILT_IN["relu"], width, 0.0, 0)
         with self._failures([Key("relu", width, 0.0, 0)]):
             return sketch_weights(self.recipe.model, trial)
-
-    def _open(self, data: Data, start: Snapshot) -> Stack:
-        splits = {s: split(data, s, self.validation) for s in sorted({k.seed for k in start.keys})}
-        stack = engine.open_stack(data, self._trials(start.keys), splits, self.recipe)
-        if start.state:
-            stack.restore(start.state)
-        return stack
 
     def _trials(self, keys: Sequence[Key]) -> list[Trial]:
         """A resumed stack may hold built-in activations that this run did not ask for."""
@@ -93,7 +94,7 @@ class Trainer:
         cases = {(key.activation, key.width): key for key in keys if self._runs_own_code([key])}
         rows = np.arange(REHEARSAL_ROWS)
         picked = np.linspace(0, len(data.y) - 1, len(rows)).astype(int)
-        few = replace(data, x=data.x[picked], y=data.y[picked], test=None, groups=None)
+        few = replace(data, x=data.x[picked], y=data.y[picked], test=None, groups=None, time=None)
         for key in cases.values():
             with self._failures([key]):
                 trials = self._trials([key])

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -15,11 +14,18 @@ from filelock import FileLock, Timeout
 
 from hyperstrip.errors import InputError
 from hyperstrip.files import PARTIAL, writing_to
-from hyperstrip.study.storage.record import FILE, Record
+from hyperstrip.study.storage.record import FILE, SUITE_FILE, Record, SuiteRecord, slug
 from hyperstrip.study.storage.store import Snapshot, Store, grid
 
 LOCK, TRIALS = ".lock", "trials.csv"
-IGNORED = {LOCK, f".{FILE}{PARTIAL}", ".DS_Store", "Thumbs.db", ".ipynb_checkpoints", "lost+found"}
+IGNORED = {
+    LOCK,
+    *(f".{name}{PARTIAL}" for name in (FILE, SUITE_FILE)),
+    ".DS_Store",
+    "Thumbs.db",
+    ".ipynb_checkpoints",
+    "lost+found",
+}
 DEFAULT_PARENT = Path("studies")
 ROUNDING = 1e-4
 
@@ -99,9 +105,11 @@ def claim(out: Path | None, run: Record, sketch: Sketch) -> Iterator[Folder]:
                 raise
 
 
-def check_usable(path: Path) -> None:
+def check_usable(path: Path, for_suite: bool = False) -> None:
     with writing_to(path):
-        if (path / FILE).exists():
+        if for_suite and (path / SUITE_FILE).exists():
+            SuiteRecord.read(path)
+        elif not for_suite and (path / FILE).exists():
             Record.read(path)
         elif path.is_file():
             raise Occupied(f"{path} is a file. Give --out a new or empty folder.")
@@ -128,7 +136,7 @@ def locked(path: Path) -> Iterator[None]:
     try:
         yield
     finally:
-        unused = not (path / FILE).exists()
+        unused = not ((path / FILE).exists() or (path / SUITE_FILE).exists())
         if unused:
             with suppress(OSError):
                 (path / LOCK).unlink()
@@ -139,6 +147,6 @@ def locked(path: Path) -> Iterator[None]:
 
 
 def _default_paths(run: Record) -> Iterator[Path]:
-    name = re.sub(r"\W+", "-", run.preset or run.name)[:40].strip("-") or "study"
+    name = slug(run.preset or run.name)
     for number in count(1):
         yield DEFAULT_PARENT / (f"{name}-{run.digest}" + (f"-{number}" if number > 1 else ""))

@@ -12,7 +12,7 @@ from hyperstrip.files import replacing, write_text
 from hyperstrip.study.storage.store import Key, Outcome
 from hyperstrip.training.spec import MEASURES
 
-CURVE_DIGITS = 5
+CURVE_DIGITS, MOST_CURVE_ROWS = 5, 20_000
 PARTS = ("val", "test")
 
 
@@ -43,7 +43,11 @@ def write_csv(path: Path, frame: pd.DataFrame) -> None:
 
 
 def write_curves(path: Path, curves: pd.DataFrame) -> None:
-    """Arrow writes a long table many times faster than pandas."""
+    """A long table keeps evenly spaced epochs. Arrow writes it many times faster than pandas."""
+    last = int(curves["epoch"].iloc[-1])
+    count = max(MOST_CURVE_ROWS * last // len(curves), 2)
+    if count < last:
+        curves = curves[curves["epoch"].isin(np.linspace(1, last, count).round())]
     measures = curves.columns[curves.columns.get_loc("epoch") + 1 :]
     short = _inert(curves).assign(**{name: _shorten(curves[name].to_numpy()) for name in measures})
     table = pa.Table.from_pandas(short, preserve_index=False)
@@ -61,7 +65,7 @@ def _shorten(values: np.ndarray) -> np.ndarray:
 
 def _inert(frame: pd.DataFrame) -> pd.DataFrame:
     """A spreadsheet runs a cell that starts like a formula, unless an apostrophe leads."""
-    names = [column for column in ("activation", "baseline") if column in frame]
+    names = [column for column in ("dataset", "activation", "baseline") if column in frame]
     risky = {
         name: f"'{name}"
         for column in names

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Collection
+import re
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
@@ -13,7 +15,7 @@ from hyperstrip.errors import InputError
 from hyperstrip.files import write_text
 from hyperstrip.study.settings import DEFINING, Settings
 
-FILE = "study.json"
+FILE, SUITE_FILE = "study.json", "suite.json"
 FORMAT = "hyperstrip_study_format"
 VERSION = 2
 
@@ -49,7 +51,7 @@ class Record:
         """Settings at their defaults play no part, so a new setting renames no folder."""
         unchanged = set(DEFINING) - self.settings.changed().keys()
         identity = {name: value for name, value in self.identity.items() if name not in unchanged}
-        return hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:8]
+        return digest_of(identity)
 
     def conflict(self, run: Record, trained: Collection[str]) -> str | None:
         """What this study holds that `run` must not be mixed with, in words."""
@@ -71,19 +73,61 @@ class Record:
 
     @classmethod
     def read(cls, folder: Path) -> Record:
-        path = folder / FILE
-        try:
-            content = json.loads(path.read_bytes())
-            if content[FORMAT] <= VERSION:
-                content |= {"settings": Settings(**content["settings"]), "format": content[FORMAT]}
-                return cls(**{field.name: content[field.name] for field in fields(cls)})
-        except (FileNotFoundError, NotADirectoryError) as error:
-            raise InputError(
-                f"There is no study at {folder}. Name a folder that holds a {FILE}."
-            ) from error
-        except (OSError, ValueError, KeyError, TypeError) as error:
-            raise InputError(
-                f"{path} is damaged, unreadable or another program's. "
-                "Restore it, or name another folder."
-            ) from error
-        raise InputError(f"{folder} was written by a later release. Upgrade hyperstrip to open it.")
+        with _reading(folder / FILE) as content:
+            return cls(**{field.name: content[field.name] for field in fields(cls)})
+
+
+@dataclass(frozen=True)
+class SuiteRecord:
+    """suite.json: the settings that were asked for, and each data set's folder inside this one."""
+
+    settings: Settings
+    folders: dict[str, str]
+
+    @classmethod
+    def of(cls, settings: Settings, names: Iterable[str]) -> SuiteRecord:
+        folders = {name: slug(name).lower() for name in names}
+        return cls(
+            settings, {n: f if f == n else f"{f}-{digest_of(n)}" for n, f in folders.items()}
+        )
+
+    def write(self, folder: Path) -> None:
+        content = {FORMAT: VERSION, "settings": self.settings.as_dict(), "folders": self.folders}
+        write_text(folder / SUITE_FILE, json.dumps(content, indent=2) + "\n")
+
+    @classmethod
+    def read(cls, folder: Path) -> SuiteRecord:
+        with _reading(folder / SUITE_FILE) as content:
+            return cls(
+                content["settings"], {n: Path(f).name for n, f in content["folders"].items()}
+            )
+
+
+def slug(name: str) -> str:
+    """The name as part of a folder's name."""
+    return re.sub(r"\W+", "-", name)[:40].strip("-") or "study"
+
+
+def digest_of(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:8]
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[dict[str, Any]]:
+    try:
+        content = json.loads(path.read_bytes())
+        if is_known := content[FORMAT] <= VERSION:
+            yield content | {"settings": Settings(**content["settings"]), "format": content[FORMAT]}
+    except (FileNotFoundError, NotADirectoryError) as error:
+        raise InputError(
+            f"There is no study at {path.parent}. Name a folder that holds a {path.name}."
+        ) from error
+    except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
+        raise InputError(
+            f"{path} is damaged, unreadable or another program's. "
+            "Restore it, or name another folder."
+        ) from error
+    if not is_known:
+        raise InputError(
+            f"{path.parent} was written by a later release. Upgrade hyperstrip to open it."
+        )

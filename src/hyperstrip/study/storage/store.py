@@ -6,9 +6,10 @@ import hashlib
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import product
+from itertools import product, repeat
 from pathlib import Path
 from typing import Any, NamedTuple
+from zipfile import ZIP_DEFLATED, ZIP_STORED, ZipFile
 
 import numpy as np
 
@@ -45,6 +46,8 @@ class Snapshot:
     """(trials, epochs so far, MEASURES)."""
     state: dict[str, np.ndarray] = field(default_factory=dict)
     """What training needs to go on; empty before the first step and after the last."""
+    influences: np.ndarray | None = None
+    """(trials, BUCKETS), once it has finished. Format 1 has none."""
 
     @property
     def epoch(self) -> int:
@@ -54,6 +57,7 @@ class Snapshot:
 class Outcome(NamedTuple):
     parameters: int
     curve: np.ndarray
+    influences: np.ndarray | None
 
 
 class Store:
@@ -84,7 +88,8 @@ class Store:
         new = [n for n, key in enumerate(snapshot.keys) if key not in self.finished]
         if new:
             keys, counts = [snapshot.keys[n] for n in new], [snapshot.parameters[n] for n in new]
-            fresh = Snapshot(keys, counts, snapshot.curves[new])
+            pulls = None if snapshot.influences is None else snapshot.influences[new]
+            fresh = Snapshot(keys, counts, _widened(*_narrowed(snapshot.curves[new])), {}, pulls)
             _write(self.stacks / name, fresh)
             self._add(fresh)
         (self.checkpoints / name).unlink(missing_ok=True)
@@ -99,7 +104,8 @@ class Store:
             self.checkpoints.rmdir()
 
     def _add(self, snapshot: Snapshot) -> None:
-        outcomes = map(Outcome, snapshot.parameters, snapshot.curves)
+        pulls = repeat(None) if snapshot.influences is None else snapshot.influences
+        outcomes = map(Outcome, snapshot.parameters, snapshot.curves, pulls)
         self.finished.update(zip(snapshot.keys, outcomes, strict=True))
 
 
@@ -116,8 +122,29 @@ def _write(path: Path, snapshot: Snapshot) -> None:
         "measures": MEASURES,
         "version": __version__,
     }
-    with replacing(path) as file:
-        np.savez(file, **arrays)
+    if not snapshot.state:
+        arrays["curves"], arrays["last"] = _narrowed(snapshot.curves)
+    if snapshot.influences is not None:
+        arrays["influences"] = snapshot.influences
+    # As np.savez_compressed writes it, but at a level that is four times as fast.
+    method = ZIP_STORED if snapshot.state else ZIP_DEFLATED
+    with replacing(path) as file, ZipFile(file, "w", method, compresslevel=1) as archive:
+        for name, values in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.save(member, values, allow_pickle=False)
+
+
+def _narrowed(curves: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The curves in float16, with each measure in one run that compresses well; and their ends."""
+    most = float(np.finfo(np.float16).max)
+    return curves.clip(-most, most).astype(np.float16, order="F"), curves[:, -1]
+
+
+def _widened(curves: np.ndarray, last: np.ndarray | None) -> np.ndarray:
+    wide = curves.astype(np.float32, order="C")
+    if last is not None:
+        wide[:, -1] = last
+    return wide
 
 
 def _read(path: Path) -> Snapshot:
@@ -127,8 +154,10 @@ def _read(path: Path) -> Snapshot:
             keys = [Key(*values) for values in zip(*columns, strict=True)]
             names = arrays.files if arrays["version"] == __version__ else ()
             state = {n.removeprefix(STATE): arrays[n] for n in names if n.startswith(STATE)}
-            curves = _current_measures(arrays["curves"], arrays["measures"].tolist())
-            return Snapshot(keys, arrays["parameters"].tolist(), curves, state)
+            curves = _widened(arrays["curves"], arrays.get("last"))
+            curves = _current_measures(curves, arrays["measures"].tolist())
+            counts = arrays["parameters"].tolist()
+            return Snapshot(keys, counts, curves, state, arrays.get("influences"))
     except Exception as error:  # damaged bytes can raise anything in zipfile and NumPy
         raise InputError(
             f"{path} is damaged. Restore it, or delete it and its trials will be trained again."

@@ -23,7 +23,6 @@ from hyperstrip.training.randomness import (
 )
 from hyperstrip.training.runners.feed import Feed, row_losses
 from hyperstrip.training.runners.stepped import SteppedStack
-from hyperstrip.training.scoring import evaluate
 from hyperstrip.training.spec import SCHEDULES, Recipe, Trial, rate_factor
 
 _SCORED_AT_ONCE = 2**20  # input numbers
@@ -35,7 +34,7 @@ class PlainStack(SteppedStack):
 
     def __init__(self, data: Data, trial: Trial, split: Split, recipe: Recipe) -> None:
         super().__init__(data, np.array([[len(rows) for rows in split]]), recipe)
-        self._data, self._trial, self._split, self._recipe = data, trial, split, recipe
+        self._data, self._trial, self._split = data, trial, split
         self._feed = Feed(data, [split.train], self._device)
         built_in = partial(built_in_model, data, seed=trial.seed, dropout=recipe.dropout)
         with seeded(trial.seed, self._device):
@@ -127,13 +126,12 @@ class PlainStack(SteppedStack):
         )
         self._optimizer.step()
 
-    def _score(self, part: int) -> np.ndarray:
+    def _predict(self, part: int) -> tuple[np.ndarray, np.ndarray]:
         rows = self._split[part]
         at_once = max(self._recipe.batch_size, min(_SCORED_AT_ONCE // self._data.x[0].size, 1024))
         with self._seeded(0):
             outputs = torch.cat([*map(self._outputs, self._on_device(rows).split(at_once))])
-        y, metric = self._feed.targets(0, rows), self._recipe.metric
-        return evaluate(outputs.cpu().numpy()[None], y[None], self._counts[:, part], metric)
+        return outputs.cpu().numpy()[None], self._feed.targets(0, rows)[None]
 
     def _measure_units(self) -> np.ndarray:
         rows = self._on_device(probe_rows(self._split.train, self._trial.seed))

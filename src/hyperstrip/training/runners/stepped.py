@@ -11,6 +11,7 @@ from torch import Tensor
 
 from hyperstrip.data.dataset import Data
 from hyperstrip.training.hardware import one_thread, without_tf32
+from hyperstrip.training.scoring import evaluate
 from hyperstrip.training.spec import MEASURES, Recipe, mark_diverged
 
 _WORTH_THREADS = 2**25  # multiplications in a forward pass
@@ -24,7 +25,7 @@ class SteppedStack(ABC):
         device, pixels = torch.device(recipe.device), math.prod(data.x.shape[1:-1])
         self._step_size = min(recipe.batch_size, len(data.y)) * pixels
         self.epoch, self._step = 0, 0
-        self._counts, self._device = counts, device
+        self._counts, self._device, self._recipe = counts, device, recipe
         self._diverged = np.zeros(len(counts), bool)
         self._loss_and_norm = torch.zeros(2, len(counts), device=device)
 
@@ -33,8 +34,8 @@ class SteppedStack(ABC):
         """Train the rest of the epoch, yielding the next step's number wherever it may pause."""
 
     @abstractmethod
-    def _score(self, part: int) -> np.ndarray:
-        """Each trial's loss, metric and accuracy on that part of its split."""
+    def _predict(self, part: int) -> tuple[np.ndarray, np.ndarray]:
+        """Outputs (trials, rows, outputs) and targets (trials, rows) on that part of the splits."""
 
     @abstractmethod
     def _measure_units(self) -> np.ndarray: ...
@@ -54,6 +55,12 @@ class SteppedStack(ABC):
                 finished += 1
         mark_diverged(measures[:, :finished], self._diverged, self._counts[:, 1:] > 0)
         return measures[:, :finished]
+
+    def test_outputs(self) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
+        with torch.no_grad(), without_tf32():
+            outputs, y = self._predict(2)
+        for index, rows in enumerate(self._counts[:, 2]):
+            yield index, outputs[index, :rows].T, y[index, :rows]
 
     def state(self) -> dict[str, np.ndarray]:
         tensors = self._tensors() | {"loss_and_norm": self._loss_and_norm}
@@ -85,7 +92,7 @@ class SteppedStack(ABC):
     def _held_out(self, part: int) -> np.ndarray:
         if not self._counts[:, part].any():
             return np.full((len(self._counts), 3), np.nan)
-        return self._score(part)
+        return evaluate(*self._predict(part), self._counts[:, part], self._recipe.metric)
 
 
 def _to_numpy(tensor: Tensor) -> np.ndarray:

@@ -89,9 +89,13 @@ def run_epochs(
     first_epoch: int,
     measures: np.ndarray,
 ) -> None:
-    """Train and measure. `measures` is zeros of shape (epochs, members, MEASURES)."""
+    """Train and measure. `measures` is zeros of shape (epochs, members, MEASURES).
+
+    Epochs past the recipe's last one only measure.
+    """
     for done in range(len(measures)):
-        out = measures[done]
-        _train_epoch(table, members, state, sizes, scratch, recipe, first_epoch + done, out, None)
+        out, epoch = measures[done], first_epoch + done
+        if epoch < recipe.epochs:
+            _train_epoch(table, members, state, sizes, scratch, recipe, epoch, out, None)
         score_held_out(table, members, state, sizes, scratch, recipe.metric, out)
         measure_units(table, members, state, sizes, scratch, out)

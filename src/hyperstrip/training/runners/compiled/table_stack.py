@@ -1,6 +1,6 @@
 """The stack that trains built-in activations on a table, on the CPU."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache, partial
 from typing import Any
 
@@ -101,6 +101,18 @@ class TableStack:
         mark_diverged(measures, self._diverged, self._scored)
         self.epoch += epochs
         return measures
+
+    def test_outputs(self) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
+        for table, positions in self._tasks:
+            members, rows = self._members[positions], len(table.held_out[1])
+            scratch = new_scratch(table, members, self._sizes)
+            unread = np.zeros((1, len(members), len(MEASURES)))
+            fixed = self._state, self._sizes, scratch, self._numbers
+            run_epochs(table, members, *fixed, self._recipe.epochs, unread)
+            logits = _logits(scratch.outputs[1], self._sizes.classes, rows)
+            yield from (
+                (i, own, scratch.truth[1, :rows]) for i, own in zip(positions, logits, strict=True)
+            )
 
     def state(self) -> dict[str, np.ndarray]:
         arrays = {"values": self._state, "diverged": self._diverged, "epoch": self.epoch}

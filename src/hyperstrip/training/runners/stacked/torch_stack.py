@@ -13,7 +13,6 @@ from hyperstrip.training.runners.stacked.adam import StackedAdam
 from hyperstrip.training.runners.stacked.batches import Batches, fill_up
 from hyperstrip.training.runners.stacked.stacked_model import StackedNetwork
 from hyperstrip.training.runners.stepped import SteppedStack
-from hyperstrip.training.scoring import evaluate
 from hyperstrip.training.spec import Recipe, Trial
 
 TABLE_ROWS_AT_ONCE = 512
@@ -26,7 +25,6 @@ class TorchStack(SteppedStack):
     ) -> None:
         counts = np.array([[len(rows) for rows in splits[trial.seed]] for trial in trials])
         super().__init__(data, counts, recipe)
-        self._recipe = recipe
         self._splits = {trial.seed: splits[trial.seed] for trial in trials}
         self._view_of = np.array([list(self._splits).index(trial.seed) for trial in trials])
         self._views = torch.from_numpy(self._view_of).to(self._device)
@@ -75,12 +73,12 @@ class TorchStack(SteppedStack):
         for batch in torch.from_numpy(rows).to(self._device).split(self._at_once, dim=1):
             yield self._batches.feed.inputs(batch).index_select(0, self._views)
 
-    def _score(self, part: int) -> np.ndarray:
+    def _predict(self, part: int) -> tuple[np.ndarray, np.ndarray]:
         counts = self._counts[:, part]
         rows = fill_up([split[part] for split in self._splits.values()], counts.max())
         outputs = torch.cat([self._network(self.weights, x) for x in self._inputs(rows)], dim=1)
         y = np.stack([self._batches.feed.targets(view, own) for view, own in enumerate(rows)])
-        return evaluate(outputs.cpu().numpy(), y[self._view_of], counts, self._recipe.metric)
+        return outputs.cpu().numpy(), y[self._view_of]
 
     def _measure_units(self) -> np.ndarray:
         probes = [probe_rows(split.train, seed) for seed, split in self._splits.items()]

@@ -1,6 +1,7 @@
 """The verdict of a study, for scores from the user's own training loop."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from numbers import Real
 from typing import Any
@@ -9,22 +10,23 @@ import numpy as np
 import pandas as pd
 
 from hyperstrip.analysis.design import SCALES, Design, Scale
-from hyperstrip.analysis.findings import Findings, analyse
+from hyperstrip.analysis.findings import Findings, analyse, analyse_suite, check_set_names
 from hyperstrip.analysis.selection import CELL, TRIAL
 from hyperstrip.analysis.wording import NO_WIDTH
 from hyperstrip.errors import InputError
+from hyperstrip.report.notebook import ShownFindings, ShownSuiteFindings, shown
 
 
 def verdict(
     scores: Any,
     *,
     metric: str | None = None,
-    baseline: str = "relu",
+    baseline: str | Sequence[str] = "relu",
     margin: float | None = None,
     test_to_train: float = 0.25,
     chance: float | None = None,
     higher_is_better: bool | None = None,
-) -> Findings:
+) -> ShownFindings | ShownSuiteFindings:
     """Judges each activation against the baseline. Print the result, or read its `.verdicts`.
 
     Args:
@@ -32,8 +34,9 @@ def verdict(
             `activation`, `seed` and the test score, as `test_<metric>`, `<metric>` or `score`.
             `width` and `lr` are optional; several rates need `val_<metric>` to choose by.
             A trial has diverged if its score is not finite or its `status` says so.
+            With a `dataset` column, there is a verdict on each set and one over all of them.
         metric: Which score to judge, where there are several or it has a name of your own.
-        baseline: The activation that the others are compared with.
+        baseline: The activation that the others are compared with, or several.
         margin: The largest difference that does not matter, in the units of the scores.
         test_to_train: Test rows over training rows, where each seed (or fold) splits the same
             data anew; the default is for 80/20 splits. Give 0 for a fixed test set.
@@ -46,12 +49,20 @@ def verdict(
     if chance is not None and not (isinstance(chance, Real) and math.isfinite(chance)):
         raise InputError(f"chance is {chance!r}. Give the score of a constant prediction.")
     table = _table(scores)
-    column = _score_column(table, metric)
-    metric = column.removeprefix("test_")
-    design = Design(metric, baseline, margin, bool(test_to_train), test_to_train or 0.0, chance)
-    trials = _trials(table, column, design)
-    scale = _scale(metric, trials[design.test], higher_is_better)
-    return analyse(trials, None, replace(design, own_scale=scale))
+    design = Design("", baseline, margin, bool(test_to_train), test_to_train or 0.0, chance)
+
+    def judged(rows: pd.DataFrame) -> Findings:
+        column = _score_column(rows, metric)
+        own = replace(design, metric=column.removeprefix("test_"))
+        trials = _trials(rows, column, own)
+        scale = _scale(own.metric, _numbers(table[column], column), higher_is_better)
+        return analyse(trials, None, replace(own, own_scale=scale))
+
+    if "dataset" not in table:
+        return shown(judged(table))
+    sets = table.groupby(table["dataset"].astype(str), sort=False)
+    check_set_names(sets.groups)
+    return shown(analyse_suite({str(name): shown(judged(rows)) for name, rows in sets}))
 
 
 def _table(scores: Any) -> pd.DataFrame:
@@ -63,7 +74,9 @@ def _table(scores: Any) -> pd.DataFrame:
         ) from error
     if table.empty:
         raise InputError("The table of scores is empty. Give it a row for each trial.")
-    for column in TRIAL:
+    if "dataset" in table and "seed" not in table:
+        table["seed"] = 0
+    for column in (*TRIAL, "dataset"):
         if column in ("activation", "seed") and column not in table:
             raise InputError(
                 f"The scores have no {column!r} column, only {list(table)}. "
@@ -78,6 +91,7 @@ def _score_column(table: pd.DataFrame, metric: str | None) -> str:
     if metric is None:
         found = [name for name in table if name.startswith("test_")]
         found = found or [name for name in table if name in (*SCALES, "score")]
+        found = [name for name in found if table[name].notna().any()] or found
     else:
         found = [name for name in (f"test_{metric}", metric) if name in table][:1]
     if len(found) != 1:
