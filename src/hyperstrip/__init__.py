@@ -16,15 +16,18 @@ if TYPE_CHECKING:
     from hyperstrip import sklearn as sklearn
     from hyperstrip.errors import InputError
     from hyperstrip.layers import Cone, ParabolicCone, ParameterizedCone
+    from hyperstrip.prediction.model import Model, load_model
     from hyperstrip.study.compare import compare
     from hyperstrip.study.result import Study, Suite, load
     from hyperstrip.study.verdict import verdict
     from hyperstrip.surgery.convert import convert
     from hyperstrip.surgery.diagnose import diagnose
+    from hyperstrip.training.initializer import init_
 
 __all__ = [
     "Cone",
     "InputError",
+    "Model",
     "ParabolicCone",
     "ParameterizedCone",
     "Study",
@@ -32,7 +35,9 @@ __all__ = [
     "compare",
     "convert",
     "diagnose",
+    "init_",
     "load",
+    "load_model",
     "verdict",
 ]
 
@@ -41,6 +46,9 @@ _HOMES = {
     "ParabolicCone": "layers",
     "ParameterizedCone": "layers",
     "InputError": "errors",
+    "Model": "prediction.model",
+    "load_model": "prediction.model",
+    "init_": "training.initializer",
     "Study": "study.result",
     "Suite": "study.result",
     "compare": "study.compare",

@@ -42,6 +42,8 @@ class Activation:
     """Whether α, β and γ are trained. The three fields above are then where it starts."""
     body: str | None = None
     """Its Numba code in `kernels.curves`. Without any, it trains through torch."""
+    spread: float = 0.25
+    """The standard deviation of its inputs at the start from which it learns best."""
 
     @property
     def own(self) -> Callable[..., Any] | None:

@@ -11,7 +11,7 @@ from typing import Annotated, Any, NoReturn, get_args
 import typer
 
 from hyperstrip.errors import InputError
-from hyperstrip.study.settings import DATA, FIELDS, REPEATED, RUNNING, VERDICT
+from hyperstrip.study.settings import DATA, FIELDS, REPEATED, RUNNING, TRIALS, VERDICT, Settings
 from hyperstrip.text import printable
 from hyperstrip.version import __version__
 
@@ -34,14 +34,16 @@ def _with_flags(names: Iterable[str]) -> Callable[[Command], Command]:
     """Give a command's `**settings` a flag for each of these. `Settings` checks their values."""
 
     def decorate(command: Any) -> Command:
-        first, *own, _ = inspect.signature(command).parameters.values()
+        *given, _ = inspect.signature(command).parameters.values()
+        first = [p for p in given if p is given[0] or p.default is p.empty]
+        own = given[len(first) :]
         flags = [
             inspect.Parameter(flag, _KEYWORD, default=None, annotation=annotation)
             for name in names
             for flag, annotation in _flags(name)
         ]
         last = [parameter.replace(kind=_KEYWORD) for parameter in own]
-        command.__signature__ = inspect.Signature([first, *flags, *last])
+        command.__signature__ = inspect.Signature([*first, *flags, *last])
         return command
 
     return decorate
@@ -49,10 +51,12 @@ def _with_flags(names: Iterable[str]) -> Callable[[Command], Command]:
 
 def _flags(name: str) -> Iterator[tuple[str, Any]]:
     declared, flag = FIELDS[name].type, FIELDS[name].metadata["flag"]
-    kind: Any = list[str] if name in REPEATED else declared if declared in (int, bool) else str
+    kind: Any = list[str] if name in REPEATED else int if declared is int else str
+    if declared == bool | None:
+        kind = bool
     if flag:
         yield name, Annotated[kind | None, _option(*flag)]
-    if bool in get_args(declared):  # it takes a value, or False
+    if kind is str and bool in get_args(declared):  # it takes a value, or False
         off = typer.Option(f"--no-{name}", help=f"Detect no {name}.", rich_help_panel=flag[0])
         yield f"no_{name}", Annotated[bool | None, off]
 
@@ -105,6 +109,47 @@ def compare(
     from hyperstrip.study.compare import compare
 
     compare(data, control=control, out=out, cluster=cluster, **_given(settings))
+
+
+@app.command()
+@_with_flags(["encoding", "header_row", "decimal", "model", "backbone"])
+def predict(
+    study: Annotated[Path, typer.Argument(help="A study's folder, or a saved model.")],
+    rows: Annotated[
+        Path, typer.Argument(metavar="DATA", help="A table, an image or a folder of images.")
+    ],
+    out: Annotated[
+        Path | None,
+        _option(RUNNING, "FILE", "A .csv, .tsv or .parquet file; else DATA-predictions.csv here."),
+    ] = None,
+    activation: Annotated[
+        str | None, _option(TRIALS, "NAME", "Another than the recommended one, or your own.")
+    ] = None,
+    width: Annotated[int | None, _option(TRIALS, "N", "Another than the recommended one.")] = None,
+    data: Annotated[
+        Path | None, _option(TRIALS, "PATH", "The study's data, if that network needs training.")
+    ] = None,
+    **settings: Any,
+) -> None:
+    """Write DATA's rows in their order, with a prediction and the probabilities for each."""
+    from hyperstrip.data.options import Options
+    from hyperstrip.prediction.export import check_destination, predict_to_file
+    from hyperstrip.prediction.model import load_model
+    from hyperstrip.prediction.saving import RECOMMENDED
+
+    own = {name: settings.pop(name) for name in ("model", "backbone")}
+    options = Options(**Settings.checked(**settings).shared_with(Options))
+    out = (out or Path(f"{rows.resolve().name.partition('.')[0]}-predictions.csv")).expanduser()
+    check_destination(out, rows.expanduser())
+    is_saved = (study.expanduser() / RECOMMENDED).exists() and activation is None
+    if width is None and (study.expanduser().is_file() or is_saved):
+        model = load_model(study, activation=activation, **own)
+    else:
+        from hyperstrip.study.result import load
+
+        model = load(study).model(activation, width, data=data, **own)
+    for line in predict_to_file(model, rows, out, options):
+        typer.echo(printable(line))
 
 
 @app.command()

@@ -44,6 +44,8 @@ def watch(monkeypatch):
     def opening(data, trials, splits, recipe):
         stack = open_stack(data, trials, splits, recipe)
         advance = stack.advance
+        if not len(splits[trials[0].seed].test):  # a final model, which is no trial
+            return stack
 
         def advancing(epochs, *seconds):
             seen.before_advance(stack)

@@ -1,5 +1,6 @@
 """What the chosen trials show: scores, verdicts, and the narrowest and quickest networks."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -46,16 +47,21 @@ class Evidence:
 
     @cached_property
     def choice(self) -> Cell:
-        """The activation and width to use, on validation scores where there are any.
+        """The activation and width to use."""
+        return self.choose(self.validation.index)
+
+    def choose(self, among: Iterable[Cell]) -> Cell:
+        """The best of these, on validation scores where there are any.
 
         Among those within half the margin of the best, a baseline comes first, then the narrowest.
         """
-        scores = self.validation
+        scores = self.validation.loc[cells := list(among)]
         if not self.is_validated:  # then it takes a verdict to replace a baseline
-            scores = self.design.scale.sign * self.scores.set_index(CELL)["mean"]
+            scores = self.design.scale.sign * self.scores.set_index(CELL)["mean"].loc[cells]
             winners = self.verdicts[self.verdicts["verdict"] == "better"].set_index(CELL).index
             names = scores.index.get_level_values("activation")
-            scores = scores[scores.index.isin(winners) | names.isin(self.design.baselines)]
+            trusted = scores.index.isin(winners) | names.isin(self.design.baselines)
+            scores = scores[trusted] if trusted.any() else scores
         scores = scores.fillna(-np.inf)
         good = scores[scores >= scores.max() - self.margin / 2]
         name, width = min(

@@ -21,7 +21,7 @@ from hyperstrip.data.tables.formats import as_column
 from hyperstrip.data.tables.labels import Column
 from hyperstrip.data.tables.reader import number_groups, read_table
 from hyperstrip.data.tables.roles import as_time
-from hyperstrip.data.tables.targets import Target, encode_target
+from hyperstrip.data.tables.targets import Target, TargetEncoding, encode_target
 from hyperstrip.errors import InputError
 from hyperstrip.text import counted
 
@@ -29,11 +29,12 @@ CHANNELS = (1, 3, 4)
 
 
 def read_arrays(source: Any, options: Options) -> Data:
-    x, y = _pair(source, options.image_size)
+    side = options.backbone.size if options.backbone else options.image_size
+    x, y = _pair(source, side)
     if hasattr(x, "columns") or x.dtype.kind not in "biuf":
         return _read_as_table(x, y, options)
     resizing = ["image_size"] if x.shape[1:3] == (options.image_size,) * 2 else []
-    options.refuse("arrays", allowed=("task", "group", "time", "test", *resizing))
+    options.refuse("arrays", allowed=("task", "group", "time", "test", "backbone", *resizing))
     notes: list[str] = []
     rows, groups, time = len(x), None, None
     if is_given(options.group):
@@ -41,19 +42,21 @@ def read_arrays(source: Any, options: Options) -> Data:
     if is_given(options.time):
         time = as_time(_read(_for_each_row(options.time, "time", rows)), "That array")
     if options.test is not None:
-        x, y = _with_test(x, y, options)
+        x, y = _with_test(x, y, *_pair(options.test, side))
         added = np.arange(len(y) - rows)
         groups = None if groups is None else np.r_[groups, groups.max() + 1 + added]
         time = None if time is None else np.r_[time, np.nan * added]
-    kept, (y, classes) = _target(y, options.task, x.ndim > 2, notes)
+    kept, (y, classes), written = _target(y, options.task, x.ndim > 2, notes)
     test = None if options.test is None else np.flatnonzero(np.flatnonzero(kept) >= rows)
     if test is not None and len(test) in (0, len(y)):
         raise InputError("The training or the test data has no target. Give a y for both.")
     if not kept.all():
         notes.append(f"Left out {counted((~kept).sum(), 'row')} with no target")
         x, groups, time = (None if part is None else part[kept] for part in (x, groups, time))
-    data = Data(x, y, classes, "arrays", "y", test=test, groups=groups, time=time)
-    data = replace(data, x=_images(x)) if x.ndim > 2 else _with_features(data, notes)
+    data = Data(
+        x, y, classes, "arrays", "y", test=test, groups=groups, time=time, target_encoding=written
+    )
+    data = replace(data, x=as_images(x)) if x.ndim > 2 else _with_features(data, notes)
     return replace(data, notes=tuple(notes))
 
 
@@ -76,7 +79,7 @@ def _pair(source: Any, image_size: int | None) -> tuple[Any, np.ndarray]:
     x, y = source if is_pair else _drain(source, image_size)
     if hasattr(x, "columns") and not hasattr(x, "items"):  # polars, Arrow and their kin
         x = pa.table(x).to_pandas()
-    x, y = x if hasattr(x, "columns") else _as_array(x), _as_array(y)
+    x, y = x if hasattr(x, "columns") else as_array(x), as_array(y)
     y = y[:, 0] if y.shape[1:] == (1,) else y
     if x.ndim == 1 and not hasattr(x, "columns"):
         x = x[:, None]
@@ -102,15 +105,15 @@ def _drain(dataset: Any, image_size: int | None) -> tuple[np.ndarray, list[np.nd
         if isinstance(x, Image.Image):
             image_size = image_size or pictures.default_size([min(x.size)])
             x = pictures.square(x, image_size)
-        inputs.append(_as_array(x))
-        targets.append(_as_array(y))
+        inputs.append(as_array(x))
+        targets.append(as_array(y))
         size += inputs[-1].nbytes
         limits.check_limit(size, limits.ARRAY_BYTES, "bytes of examples", "Use a subset")
-    x = _as_array(inputs)
+    x = as_array(inputs)
     return pictures.without_unused_colour(x) if image_size and x.ndim == 4 else x, targets
 
 
-def _as_array(values: Any) -> np.ndarray:
+def as_array(values: Any) -> np.ndarray:
     torch = sys.modules.get("torch")
     if torch and isinstance(values, torch.Tensor):
         values = values.float() if values.dtype == torch.bfloat16 else values
@@ -139,7 +142,7 @@ def _read_as_table(x: Any, y: np.ndarray, options: Options) -> Data:
 
 
 def _for_each_row(given: Any, option: str, rows: int) -> Any:
-    values = _as_array(given)
+    values = as_array(given)
     if values.shape != (rows,):
         raise InputError(f"With arrays, --{option} needs a label for each of the {rows:,} rows.")
     return as_column(values)
@@ -150,9 +153,10 @@ def _read(cells: Any, keep_words: bool = False) -> Column:
     return ColumnReader(table).read(0, keep_words)
 
 
-def _with_test(x: np.ndarray, y: np.ndarray, options: Options) -> tuple[np.ndarray, np.ndarray]:
-    test_x, test_y = _pair(options.test, options.image_size)
-    test_x = _as_array(test_x)
+def _with_test(
+    x: np.ndarray, y: np.ndarray, test_x: Any, test_y: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    test_x = as_array(test_x)
     is_scaled_alike = x.ndim == 2 or (x.dtype.kind == "f") == (test_x.dtype.kind == "f")
     if test_x.shape[1:] != x.shape[1:] or test_x.dtype.kind not in "biuf" or not is_scaled_alike:
         raise InputError(
@@ -164,13 +168,15 @@ def _with_test(x: np.ndarray, y: np.ndarray, options: Options) -> tuple[np.ndarr
 
 def _target(
     y: np.ndarray, task: str | None, of_images: bool, notes: list[str]
-) -> tuple[np.ndarray, Target]:
-    """Which rows have a target, and those rows' targets."""
+) -> tuple[np.ndarray, Target, TargetEncoding]:
+    """Which rows have a target, those rows' targets, and how they were written."""
     if task is None and of_images and y.dtype.kind in "iu":
         task = "classification"
-    column = _read(as_column(y), keep_words=task != "regression")
+    column = _read(cells := as_column(y), keep_words=task != "regression")
     kept = ~column.missing
-    return kept, encode_target("y", column.keep(kept), task, notes)
+    target = encode_target("y", column := column.keep(kept), task, notes)
+    table = Table("y", [], np.arange(0), ["y"])
+    return kept, target, TargetEncoding.of(table, 0, cells.filter(kept), column, target)
 
 
 def _with_features(data: Data, notes: list[str]) -> Data:
@@ -194,7 +200,7 @@ def _finite(x: np.ndarray) -> np.ndarray:
     return np.where(infinite, np.nan, x) if infinite.any() else x
 
 
-def _images(x: np.ndarray) -> np.ndarray:
+def as_images(x: np.ndarray) -> np.ndarray:
     if x.ndim == 3:
         x = x[..., None]
     elif x.shape[3] not in CHANNELS and x.shape[1] < x.shape[3]:

@@ -47,7 +47,9 @@ class Data:
     reasons: Mapping[str, str] = field(default_factory=dict)
     """Which column is the "target", the "group" or the "time", and why, where that needs saying."""
     encoder: Any = None
-    """For a table, the encoder that turns new rows into the same features."""
+    """What turns new rows or images into the same inputs; None where they go in as they are."""
+    target_encoding: Any = None
+    """How the user wrote the target; None where `classes` are its labels."""
 
     @property
     def task(self) -> Task:

@@ -4,6 +4,7 @@ from dataclasses import replace
 from importlib.util import find_spec
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -47,7 +48,10 @@ IMAGENETTE_CLASSES = {
 
 
 def load_named(
-    name: str, folder: str | PathLike[str] | None = None, image_size: int | None = None
+    name: str,
+    folder: str | PathLike[str] | None = None,
+    image_size: int | None = None,
+    backbone: Any = None,
 ) -> Data:
     """A published set with its published split, from the user's own copy or else downloaded."""
     if name not in NAMES:
@@ -55,7 +59,7 @@ def load_named(
     if name == "digits":
         return _digits()
     path = fetch(DOWNLOADS[name]) if folder is None else Path(folder).expanduser()
-    data = _cifar(path) if name == "cifar10" else _imagenette(path, image_size)
+    data = _cifar(path) if name == "cifar10" else _imagenette(path, image_size, backbone)
     if data is None:
         download = DOWNLOADS[name]
         found = f"{path} does not hold {name}" if path.exists() else f"{path} does not exist"
@@ -67,13 +71,16 @@ def load_named(
 
 
 def _digits() -> Data:
+    from hyperstrip.data.tables.targets import TargetEncoding
+
     # Importing scikit-learn takes a hundred times as long as reading its file.
     spec = find_spec("sklearn")
     assert spec is not None
     file = Path(str(spec.origin)).parent / "datasets" / "data" / "digits.csv.gz"
     table = np.loadtxt(file, np.float32, delimiter=",")
     x, y = table[:, :-1].copy(), table[:, -1].astype(np.int64)
-    return Data(x, y, tuple("0123456789"), "digits", "digit")
+    target = TargetEncoding("digit", classes := tuple("0123456789"), "int")
+    return Data(x, y, classes, "digits", "digit", target_encoding=target)
 
 
 def _cifar(path: Path) -> Data | None:
@@ -81,11 +88,11 @@ def _cifar(path: Path) -> Data | None:
     return None if found is None else read_cifar(found)
 
 
-def _imagenette(path: Path, size: int | None) -> Data | None:
+def _imagenette(path: Path, size: int | None, backbone: Any) -> Data | None:
     path = next((path / place for place in IMAGENETTE_PLACES if (path / place).exists()), path)
     if not (is_archive(path) or (path / "val").is_dir()):
         return None
-    data = read_images(path, size or IMAGENETTE_SIZE)
+    data = read_images(path, size or IMAGENETTE_SIZE, backbone=backbone)
     if data.test is None or data.classes != tuple(IMAGENETTE_CLASSES):
         return None
     classes = tuple(IMAGENETTE_CLASSES.values())

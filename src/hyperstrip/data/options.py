@@ -24,6 +24,7 @@ class Options:
     decimal: str | None = None
     labels: str | None = None
     image_size: int | None = None
+    backbone: Any = None
 
     def __post_init__(self) -> None:
         if self.task not in (None, *get_args(Task)):

@@ -1,9 +1,20 @@
 """Wild values: codes such as 999999, and slips that lie far from all the rest of their column."""
 
+from typing import Any
+
 import numpy as np
 
 GAP = 5.0
 WILD_SHARE = 0.2
+CLIP = 5.0
+"""Scaled inputs approach this many standard deviations, and never reach it."""
+FARTHEST = 1e9  # its square is finite in float32
+
+
+def clipped(z: Any) -> Any:
+    """Nearly z where that is small, and in the same order beyond (Holzmüller et al. 2024)."""
+    z = z.clip(-FARTHEST, FARTHEST)
+    return z / (1 + z * z * CLIP**-2) ** 0.5
 
 
 def tame_range(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -27,21 +27,49 @@ def load_data(source: Any = None, **given: Any) -> Data:
     """
     drop, keep = (as_columns(given.pop(name, None)) for name in ("drop", "keep"))
     options = Options(drop=drop, keep=keep, **given)
-    source = "digits" if source is None else source
+    source, backbone = "digits" if source is None else source, options.backbone
+    if backbone is not None:
+        from hyperstrip.data.images.backbone import Backbone
+
+        backbone = (
+            backbone if isinstance(backbone, Backbone) else Backbone(backbone, options.image_size)
+        )
+        options = replace(options, backbone=None, image_size=None)
     try:
-        if isinstance(source, Data):
-            options.refuse("data that is already loaded")
-            return source
-        if isinstance(source, str) and source in NAMES:
-            _refuse_for_classes(
-                options, source, *(["image_size"] if source == "imagenette" else [])
-            )
-            return load_named(source, image_size=options.image_size)
-        return _load_own(_as_path(source), replace(options, test=_as_path(options.test)))
+        data = _read(source, options, backbone)
     except OSError as error:
         raise InputError(
             f"Cannot read {error.filename or source}: {error.strerror}. Check the path and access."
         ) from error
+    return data if backbone is None else backbone.applied_to(data)
+
+
+def _read(source: Any, options: Options, backbone: Any) -> Data:
+    """A folder's images go through the backbone as they are read, and others afterwards."""
+    if isinstance(source, Data):
+        options.refuse("data that is already loaded")
+        return _if_images(source, backbone)
+    if isinstance(source, str) and source in NAMES:
+        _refuse_for_classes(options, source, *(["image_size"] if source == "imagenette" else []))
+        data = load_named(source, image_size=options.image_size, backbone=backbone)
+        return data if source == "imagenette" else _if_images(data, backbone)
+    source, options = as_path(source), replace(options, test=as_path(options.test))
+    if isinstance(source, Path) and (batches := find_cifar(source)):
+        _refuse_for_classes(options, "CIFAR-10")
+        return read_cifar(batches)
+    kind = _kind(source)
+    if options.test is not None and _kind(options.test) != kind:
+        raise InputError(f"The data is {kind}, so the test data has to be {kind} too.")
+    data = READERS[kind](source, replace(options, backbone=backbone))
+    data = with_classes_checked(without_test_copies(data))
+    split(data, seed=0)  # too few rows are refused now, before any training
+    return data
+
+
+def _if_images(data: Data, backbone: Any) -> Data:
+    if backbone is not None and data.is_table:
+        raise InputError("--backbone does not apply to a table. Leave it out.")
+    return data
 
 
 def load_sets(sources: Mapping[Any, Any], **given: Any) -> dict[str, Data]:
@@ -65,19 +93,7 @@ def _is_whole_set(source: Any) -> bool:
     return not (is_column or getattr(source, "ndim", 2) == 1)
 
 
-def _load_own(source: Any, options: Options) -> Data:
-    if isinstance(source, Path) and (batches := find_cifar(source)):
-        _refuse_for_classes(options, "CIFAR-10")
-        return read_cifar(batches)
-    kind = _kind(source)
-    if options.test is not None and _kind(options.test) != kind:
-        raise InputError(f"The data is {kind}, so the test data has to be {kind} too.")
-    data = with_classes_checked(without_test_copies(READERS[kind](source, options)))
-    split(data, seed=0)  # too few rows are refused now, before any training
-    return data
-
-
-def _as_path(source: Any) -> Any:
+def as_path(source: Any) -> Any:
     if not isinstance(source, str | PathLike):
         return source
     path = Path(source).expanduser()
@@ -111,14 +127,16 @@ def _refuse_for_classes(options: Options, source: str, *allowed: str) -> None:
 
 
 def _images(root: Path, options: Options) -> Data:
-    _refuse_for_classes(options, "a folder of images", "test", "image_size")
-    return read_images(root, options.image_size, options.test)
+    _refuse_for_classes(options, "a folder of images", "test", "image_size", "backbone")
+    return read_images(root, options.image_size, options.test, options.backbone)
 
 
 def _table(source: Any, options: Options) -> Data:
     from hyperstrip.data.tables.reader import read_table
 
-    allowed = tuple(option.name for option in fields(options) if option.name != "image_size")
+    allowed = tuple(
+        option.name for option in fields(options) if option.name not in ("image_size", "backbone")
+    )
     options.refuse("a table", allowed=allowed)
     return read_table(source, options)
 
@@ -126,7 +144,7 @@ def _table(source: Any, options: Options) -> Data:
 def _arrays(source: Any, options: Options) -> Data:
     from hyperstrip.data.arrays import read_arrays
 
-    return read_arrays(source, options)
+    return _if_images(read_arrays(source, options), options.backbone)
 
 
 READERS = {"a folder of images": _images, "a table": _table, "(X, y) or a Dataset": _arrays}

@@ -47,6 +47,10 @@ _MAIN = {
     "epochs": 30,
     "batch_size": 64,
     "dropout": 0.0,
+    "weight_decay": 0.0,
+    "schedule": "constant",
+    "early_stopping": False,
+    "init": "glorot",
 }
 _WIDE = _MAIN | {"widths": [512], "lr": [1e-3], "epochs": 50, "dropout": 0.5}
 

@@ -8,6 +8,7 @@ import jinja2
 import pandas as pd
 
 from hyperstrip.analysis.findings import Findings, SuiteFindings
+from hyperstrip.analysis.selection import CELL, TRIAL
 from hyperstrip.report import plots, tabular
 from hyperstrip.report.charts import LineChart, RowChart
 
@@ -58,6 +59,13 @@ def render(
 def fragment(findings: Findings | SuiteFindings) -> str:
     """The verdict and its evidence as HTML to put inside another page, such as a notebook."""
     return _TEMPLATES.get_template("findings.html").render(**_content(findings, ()), header=None)
+
+
+def learned_section(findings: Findings, learned: pd.DataFrame) -> Section:
+    chosen = learned.merge(findings.chosen[TRIAL]).groupby([*CELL, "parameter"], sort=False)
+    table = chosen[["mean", "lowest", "highest"]].mean().map("{:.3g}".format).reset_index()
+    caption = "Each parameter's mean, lowest and highest value after training, averaged over seeds:"
+    return Section("What your activations learned", [caption, table])
 
 
 def _content(findings: Findings | SuiteFindings, sections: Sequence[Section]) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from hyperstrip.activations import BUILT_IN, CONES, Activation, import_named, name_of, resolve
@@ -14,15 +14,23 @@ from hyperstrip.study.settings import CONTROL, as_list
 
 @dataclass(frozen=True)
 class Candidates:
-    activations: dict[str, Activation]
-    baseline: str | list[str]
-    model: Callable[..., Any] | None
-    model_name: str | None
+    activations: dict[str, Activation] = field(default_factory=dict)
+    baseline: str | list[str] = "relu"
+    model: Callable[..., Any] | None = None
+    model_name: str | None = None
+    are_default: bool = False
+    """Whether the user named no activations."""
 
     @property
-    def own(self) -> dict[str, Any]:
-        """What each name that is not a built-in one stands for."""
-        return {name: a.layer for name, a in self.activations.items() if name not in BUILT_IN}
+    def fingerprints(self) -> dict[str, Any]:
+        """Of the user's own code."""
+        from hyperstrip.study.execution.fingerprint import Fingerprint
+
+        own = {name: a.layer for name, a in self.activations.items() if name not in BUILT_IN}
+        return {
+            "model": None if self.model is None else Fingerprint(self.model).digest,
+            "activations": {name: Fingerprint(layer).digest for name, layer in own.items()},
+        }
 
     @property
     def names(self) -> dict[str, Any]:
@@ -36,7 +44,7 @@ class Candidates:
 
 def gather(activations: Any, baseline: Any, control: bool, model: Any) -> Candidates:
     """Resolve every name. The baselines and the control join the list where it lacks them."""
-    chosen = _activations(("relu", "gelu", *CONES) if activations is None else activations)
+    chosen = named_activations(("relu", "gelu", *CONES) if activations is None else activations)
     is_key = isinstance(baseline, str) and baseline in chosen
     added: dict[str, Activation] = {}
     names = []
@@ -50,10 +58,15 @@ def gather(activations: Any, baseline: Any, control: bool, model: Any) -> Candid
     chosen, names = added | chosen, list(dict.fromkeys(names))
     if control:
         chosen.setdefault(CONTROL, BUILT_IN[CONTROL])
-    return Candidates(chosen, names[0] if len(names) == 1 else names, *_model(model))
+    return Candidates(
+        chosen,
+        names[0] if len(names) == 1 else names,
+        *named_model(model),
+        are_default=activations is None,
+    )
 
 
-def _activations(specs: Any) -> dict[str, Activation]:
+def named_activations(specs: Any) -> dict[str, Activation]:
     if isinstance(specs, Mapping):
         resolved = [_named(str(name), specs[name]) for name in as_list(specs, "activations")]
     else:
@@ -89,7 +102,7 @@ def _name_clash(name: str) -> InputError:
     )
 
 
-def _model(model: Any) -> tuple[Callable[..., Any] | None, str | None]:
+def named_model(model: Any) -> tuple[Callable[..., Any] | None, str | None]:
     if model is None:
         return None, None
     if isinstance(model, str):

@@ -28,12 +28,18 @@ def compare(
     epochs: int | None = None,
     out: str | os.PathLike[str] | None = None,
     model: Source | None = None,
+    backbone: Any = None,
     baseline: Source | Sequence[Source] = "relu",
     control: bool = True,
     metric: str | None = None,
     margin: float | None = None,
     batch_size: int | None = None,
+    depth: int = 1,
     dropout: float = 0.0,
+    weight_decay: float | None = None,
+    schedule: str | None = None,
+    early_stopping: bool | None = None,
+    init: str | None = None,
     validation: bool = True,
     target: str | int | None = None,
     task: str | None = None,
@@ -66,11 +72,16 @@ def compare(
         seeds: how many seeds, counted from 0.
         out: the study's folder; by default one under ./studies, named after data and settings.
         model: your own `factory(activation, width)`, where `activation()` makes a new layer.
+            Its parameters `inputs` and `outputs`, if it has them, are given the sizes.
+        backbone: a timm name or a module, whose frozen features of the images are studied.
         baseline: what the others are judged against, or several; added to `activations` if absent.
         control: whether to add `identity`, which shows what no activation at all achieves.
         metric: accuracy, balanced_accuracy, auc or log_loss; r2 for regression.
         margin: the largest difference that counts as none; 0.01, or 0.02 for log loss.
-        dropout: after the activation under test, in the built-in models.
+        depth, dropout: the built-in models' hidden layers, and the dropout after each.
+        weight_decay, schedule: AdamW's decay, and a constant, linear or cosine rate.
+        early_stopping: whether each trial keeps the epoch with its lowest validation loss.
+        init: the built-in models' starting weights: "suited" to each activation, or "glorot".
         validation: False trains on the validation rows too, and allows one rate only.
         group: the column whose rows stay together; by default a shared ID. False for none.
         time: the column whose latest rows are tested; by default a date, if rows near in time have
@@ -100,10 +111,18 @@ def compare(
         if folder is not None:
             check_usable(folder, for_suite=isinstance(data, Mapping))
         in_memory = {"group": group, "time": time, "test": test}  # the settings cannot hold these
+        if backbone is not None:
+            from hyperstrip.data.images.backbone import Backbone
+            from hyperstrip.training.hardware import usable_device
+
+            place = usable_device(None if cluster else asked.device or None)[0]
+            in_memory["backbone"] = backbone = Backbone(
+                backbone, asked.image_size, str(place), quiet
+            )
         load: Any = load_sets if isinstance(data, Mapping) else load_data
         loaded = load(data, **asked.shared_with(Options) | in_memory)
 
         from hyperstrip.study.run import Request, run_study, run_suite
 
         run: Any = run_suite if isinstance(data, Mapping) else run_study
-        return run(loaded, Request(candidates, asked, cluster, preset, quiet), folder)
+        return run(loaded, Request(candidates, asked, cluster, preset, quiet, backbone), folder)

@@ -35,7 +35,7 @@ class Preset:
 
 def publish(study: Study, store: Store, sections: Sections | None) -> None:
     """Write the tables and the report. The caller holds the folder's lock."""
-    from hyperstrip.report.page import render
+    from hyperstrip.report.page import learned_section, render
 
     trials, curves = study.trials, study.curves
     if len(store.finished) > len(trials):  # left by runs whose grids do not join up
@@ -43,7 +43,10 @@ def publish(study: Study, store: Store, sections: Sections | None) -> None:
     write_csv(study.folder / TRIALS, trials)
     write_curves(study.folder / "curves.csv", curves)
     write_csv(study.folder / "verdicts.csv", study.verdicts)
-    extra = sections(study) if sections and study.preset else ()
+    extra = [*sections(study)] if sections and study.preset else []
+    if len(study.learned):
+        write_csv(study.folder / "learned.csv", study.learned)
+        extra.append(learned_section(study.findings, study.learned))
     write_text(study.folder / REPORT, render(study.findings, study.header, extra))
 
 

@@ -6,7 +6,7 @@ import os
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 import pandas as pd
@@ -16,14 +16,18 @@ from hyperstrip.analysis.findings import analyse, analyse_suite, by_dataset
 from hyperstrip.errors import InputError
 from hyperstrip.report.notebook import ShownFindings, ShownSuiteFindings, shown
 from hyperstrip.report.page import Header
+from hyperstrip.study.candidates import Candidates
+from hyperstrip.study.fitted import Ingredients, fitted_model
 from hyperstrip.study.settings import Settings
-from hyperstrip.study.storage.frames import frames
+from hyperstrip.study.storage.frames import frames, learned_frame
 from hyperstrip.study.storage.record import SUITE_FILE, Record, SuiteRecord
 from hyperstrip.study.storage.store import Key, Outcome, Store, grid
 from hyperstrip.text import counted, listed
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+    from hyperstrip.prediction.model import Model
 
 
 class _Result:
@@ -53,6 +57,7 @@ class Study(_Result):
         trials: a row for each trial, with its last epoch's scores.
         curves: a row for each trial and epoch.
         verdicts: a row for each activation and width, against the baseline.
+        learned: a row for each trial and parameter of an activation of your own.
         settings: every setting, under the names of `compare`'s arguments.
         command: what repeats the study.
         folder: where it is stored.
@@ -69,6 +74,33 @@ class Study(_Result):
         self.design = Design(**settings.shared_with(Design), **record.design)
         self._outcomes = {key: stored[key] for key in grid(settings)}
         self.trials, self.curves = frames(self._outcomes, self.design.metric)
+        self.ingredients = Ingredients(Candidates())
+
+    def model(
+        self,
+        activation: Any = None,
+        width: int | None = None,
+        *,
+        model: Any = None,
+        backbone: Any = None,
+        data: Any = None,
+    ) -> Model:
+        """The recommended network, or the best with this activation or width, trained on all rows.
+
+        After `load`, give an `activation`, a `model` factory or a `backbone` of your own again.
+        A network that is not yet in the folder is trained now, on `data` or the study's own file.
+        """
+        given = {"model": model, "backbone": backbone, "data": data}
+        return fitted_model(
+            self.folder, self.record, self.findings, self.ingredients, activation, width, given
+        )
+
+    @cached_property
+    def learned(self) -> pd.DataFrame:
+        return learned_frame(self._outcomes)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"ingredients": Ingredients(Candidates())}
 
     @cached_property
     def findings(self) -> ShownFindings:
@@ -104,6 +136,10 @@ class Suite(_Result):
     @cached_property
     def findings(self) -> ShownSuiteFindings:
         return shown(analyse_suite({name: study.findings for name, study in self.studies.items()}))
+
+    def model(self, *_: Any, **__: Any) -> NoReturn:
+        first = next(iter(self.studies.values())).folder
+        raise InputError(f"A suite has a model for each data set. Use one study, such as {first}.")
 
     @property
     def header(self) -> Header:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import shlex
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from rich.console import Console
 
@@ -18,12 +19,15 @@ from hyperstrip.data import summary
 from hyperstrip.data.dataset import Data
 from hyperstrip.data.splits import split, splitter
 from hyperstrip.errors import InputError
+from hyperstrip.files import replacing
+from hyperstrip.prediction.saving import RECOMMENDED
 from hyperstrip.study import defaults
 from hyperstrip.study.candidates import Candidates
-from hyperstrip.study.execution.fingerprint import Fingerprint
 from hyperstrip.study.execution.local import Local
 from hyperstrip.study.execution.progress import Progress
+from hyperstrip.study.execution.refit import refit
 from hyperstrip.study.execution.trainer import Trainer
+from hyperstrip.study.fitted import Ingredients, orders_for, train_missing
 from hyperstrip.study.output import (
     REPORT,
     Preset,
@@ -39,12 +43,12 @@ from hyperstrip.study.storage.folder import DEFAULT_PARENT, Folder, claim, locke
 from hyperstrip.study.storage.record import SUITE_FILE, Record, SuiteRecord, digest_of
 from hyperstrip.study.storage.store import Snapshot, grid
 from hyperstrip.text import counted
-from hyperstrip.training.spec import Recipe
 
 if TYPE_CHECKING:
     from hyperstrip.study.execution.cluster import Cluster
 
 SAMPLED_SPLITS = 10
+TRUSTED_DEVICES = ("cpu",)
 
 
 @dataclass(frozen=True)
@@ -56,35 +60,47 @@ class Request:
     cluster: Any
     preset: Preset | None
     quiet: bool
+    backbone: Any = None
+
+
+class _Finished(NamedTuple):
+    folder: Folder
+    study: Study
+    """The trials that were asked for."""
+    whole: Study
+    """With those of earlier runs."""
+    call: Callable[..., Any]
+    """Calls a function of the trainer and the data, where the device is."""
 
 
 def run_study(data: Data, request: Request, out: Path | None) -> Study:
     """The answer covers what was asked. The folder's files may cover more."""
     console = new_console(request.quiet)
-    with _trained(data, request, out, console) as (folder, study):
-        whole = study
-        if (record := folder.finish()).settings != folder.run.settings:
-            whole = Study(folder.path, record, folder.store.finished)
+    with _trained(data, request, out, console) as run:
         console.print()
-        show_verdict(study, console)
-        publish(whole, folder.store, request.preset.sections if request.preset else None)
-    wider = "" if study is whole else f" (of all {len(whole.trials):,} trials in the folder)"
-    say(console, f"Report: {folder.path / REPORT}{wider}")
-    return study
+        show_verdict(run.study, console)
+        publish(run.whole, run.folder.store, request.preset.sections if request.preset else None)
+        trials = f" (of all {len(run.whole.trials):,} trials in the folder)"
+        say(
+            console, f"Report: {run.folder.path / REPORT}{'' if run.study is run.whole else trials}"
+        )
+        if not request.preset:
+            say(console, _end_with_models(run, data, request))
+    return run.study
 
 
 def run_suite(sets: dict[str, Data], request: Request, out: Path | None) -> Suite:
     """Each set is a study in a folder of its own, and so resumes and spreads as one does."""
     check_set_names(sets)
     console, asked, studies = new_console(request.quiet), request.settings, {}
+    if any(data.is_table for data in sets.values()):  # every set needs the same activations
+        request = replace(request, candidates=replace(request.candidates, are_default=False))
     for data in sets.values():  # so that no set is refused after the others have trained
         defaults.complete(asked, data, split(data, 0, asked.validation))
     if out is None:
         shared = [getattr(asked, name) for name in (*DEFINING, "device")]
         each = {name: summary.fingerprint(data) for name, data in sets.items()}
-        out = (
-            DEFAULT_PARENT / f"suite-{digest_of([each, shared, _fingerprints(request.candidates)])}"
-        )
+        out = DEFAULT_PARENT / f"suite-{digest_of([each, shared, request.candidates.fingerprints])}"
     record = SuiteRecord.of(asked, sets)
     with locked(out):
         if not (out / SUITE_FILE).exists():  # an earlier one stays, to open if this run stops
@@ -93,11 +109,9 @@ def run_suite(sets: dict[str, Data], request: Request, out: Path | None) -> Suit
             say(console, f"\nData set {number} of {len(sets)}")
             assert isinstance(asked.data, dict)
             own = replace(request, settings=replace(asked, data=asked.data[name]))
-            with _trained(data, own, out / record.folders[name], console) as (
-                folder,
-                studies[name],
-            ):
-                folder.finish()
+            with _trained(data, own, out / record.folders[name], console) as run:
+                studies[name] = run.study
+                _end_with_models(run, data, own)
         record.write(out)
         publish_suite(suite := Suite(out, asked, studies))
     console.print()
@@ -109,20 +123,53 @@ def run_suite(sets: dict[str, Data], request: Request, out: Path | None) -> Suit
 @contextmanager
 def _trained(
     data: Data, request: Request, out: Path | None, console: Console
-) -> Iterator[tuple[Folder, Study]]:
-    """The locked folder, once it holds every trial that was asked for, and those trials."""
+) -> Iterator[_Finished]:
+    """The locked folder, once it holds every trial that was asked for."""
     with _machines(request.cluster, data) as machines:
-        run, candidates = _record(data, request, machines), request.candidates
-        recipe = replace(Recipe(**run.settings.shared_with(Recipe)), model=candidates.model)
-        trainer = Trainer(candidates.activations, recipe, run.settings.validation)
-        with claim(out, run, partial(machines.call, trainer, Trainer.starting_weights)) as folder:
-            stacks = _remaining(folder, trainer, machines)
-            say(console, *run.description, *_outline(folder))
-            work = sum(len(stack.keys) * (recipe.epochs - stack.epoch) for stack in stacks)
+        run, trainer, notes = _settled(data, request, machines)
+        call = partial(machines.call, trainer)
+        with claim(out, run, partial(call, Trainer.starting_weights)) as folder:
+            stacks = _remaining(folder, trainer, machines, notes)
+            say(console, *run.description, *_outline(folder), *notes)
+            work = sum(len(stack.keys) * (run.settings.epochs - stack.epoch) for stack in stacks)
             if stacks:
                 with Progress(new_console(request.quiet, stderr=True), work) as progress:
                     machines.run(trainer, stacks, folder, progress)
-            yield folder, Study(folder.path, run, folder.store.finished)
+            study = whole = Study(folder.path, run, folder.store.finished)
+            study.ingredients = Ingredients(request.candidates, data, request.backbone)
+            if (record := folder.finish()).settings != run.settings:
+                whole = Study(folder.path, record, folder.store.finished)
+            yield _Finished(folder, study, whole, call)
+
+
+def _end_with_models(run: _Finished, data: Data, request: Request) -> str:
+    """Train the recommended network on all rows, and the others too where that costs little."""
+    path, findings, settings = run.folder.path, run.whole.findings, run.whole.record.settings
+    is_cheap = data.is_table and not settings.model and set(settings.activations) <= set(BUILT_IN)
+    cells = [
+        findings.choice,
+        *(c for c in findings.validation.index if is_cheap and c != findings.choice),
+    ]
+    best, *_ = orders = orders_for(cells, findings, settings)
+    known = {*BUILT_IN, *request.candidates.activations}
+    train_missing(
+        path,
+        orders if best.activation in known else [],
+        lambda missing: run.call(refit, missing, settings.model),
+    )
+    if (
+        is_cheap and run.study is run.whole
+    ):  # so that a study in memory does not keep its data alive
+        run.study.ingredients = replace(run.study.ingredients, data=None)
+    if not best.path(path).exists():
+        (path / RECOMMENDED).unlink(missing_ok=True)
+        return (
+            f"No model: {best.activation} at width {best.width} could not be trained on all rows."
+        )
+    with replacing(path / RECOMMENDED) as file:
+        file.write(best.path(path).read_bytes())
+    command = shlex.join(["hyperstrip", "predict", str(path), "NEW_DATA"])
+    return f"Model: {best.activation} at width {best.width}, from all rows. To use it: {command}"
 
 
 def _machines(cluster: Any, data: Data) -> AbstractContextManager[Local | Cluster]:
@@ -135,42 +182,62 @@ def _machines(cluster: Any, data: Data) -> AbstractContextManager[Local | Cluste
     return connect(cluster, data)
 
 
-def _record(data: Data, request: Request, machines: Local | Cluster) -> Record:
+def _settled(
+    data: Data, request: Request, machines: Local | Cluster
+) -> tuple[Record, Trainer, list[str]]:
+    """The run's record, a trainer that has shown that it works, and what to say of both."""
     asked, candidates, preset = request.settings, request.candidates, request.preset
     seeds = range(SAMPLED_SPLITS if splitter(data).resplits else 1)
     splits = [split(data, seed, asked.validation) for seed in seeds]
-    settings = defaults.complete(asked, data, splits[0])
-    device, precision, versions = machines.survey(asked.device or None, asked.precision or None)
-    return Record(
+    device, precision, note, versions = machines.survey(
+        asked.device or None, asked.precision or None
+    )
+    sized, notes = asked, [note] if note else []
+    if device == "cpu" and not data.is_table:
+        sized = defaults.first_look(asked, data, splits[0], candidates.are_default)
+    settings = replace(
+        defaults.complete(sized, data, splits[0]), device=device, precision=precision
+    )
+    if sized != asked:
+        fuller = replace(
+            defaults.complete(replace(asked, validation=True), data, splits[0]), precision=precision
+        )
+        notes.append(f"This is a first look, sized for a CPU. The fuller study: {fuller.command}")
+    trainer = Trainer.of(settings, candidates.activations, candidates.model)
+    if device not in TRUSTED_DEVICES:
+        runner, faults = machines.call(trainer, Trainer.proven_runner, settings.widths[0])
+        if runner is None and device != "cpu":
+            on_cpu = replace(request, settings=replace(asked, device="cpu"))
+            run, trainer, notes = _settled(data, on_cpu, machines)
+            return run, trainer, [*faults, "Going on with the CPU", *notes]
+        trainer = trainer.with_runner(runner or "plain")
+        notes += faults and [*faults, f"Going on with the {trainer.recipe.runner} runner"]
+    run = Record(
         name=data.name,
         description=summary.describe(data),
-        settings=replace(settings, device=device, precision=precision),
+        settings=settings,
         design=defaults.design(data, splits, settings.metric),
-        fingerprints={"data": summary.fingerprint(data), **_fingerprints(candidates)},
+        fingerprints={"data": summary.fingerprint(data), **candidates.fingerprints},
         versions=versions,
         preset=preset.name if preset else None,
         preset_command=preset.command if preset else None,
     )
+    return run, trainer, notes
 
 
-def _fingerprints(candidates: Candidates) -> dict[str, Any]:
-    return {
-        "model": None if candidates.model is None else Fingerprint(candidates.model).digest,
-        "activations": {name: Fingerprint(own).digest for name, own in candidates.own.items()},
-    }
-
-
-def _remaining(folder: Folder, trainer: Trainer, machines: Local | Cluster) -> list[Snapshot]:
+def _remaining(
+    folder: Folder, trainer: Trainer, machines: Local | Cluster, notes: list[str]
+) -> list[Snapshot]:
     """Checkpointed stacks go on as they were, whatever the plan would be now."""
     missing = dict.fromkeys(k for k in grid(folder.run.settings) if k not in folder.store.finished)
-    known = {*BUILT_IN, *trainer.activations}
     resumed = []
     for stack in sorted(folder.checkpoints, key=lambda stack: -stack.epoch):
-        if missing.keys() & stack.keys and all(key.activation in known for key in stack.keys):
+        if missing.keys() & stack.keys and trainer.can_resume(stack):
             resumed.append(stack)
             for key in stack.keys:
                 missing.pop(key, None)
-    planned = machines.plan(trainer, list(missing)) if missing else []
+    planned, why_alone = machines.plan(trainer, list(missing)) if missing else ([], [])
+    notes += why_alone
     return resumed + [Snapshot(keys) for keys in planned]
 
 

@@ -19,7 +19,7 @@ DATA, TRIALS, VERDICT, RUNNING = "Reading the data", "What to train", "The verdi
 CONTROL = "identity"
 IN_MEMORY = "(in memory)"
 """Stands in the settings for data that has no name or path."""
-MAX_WIDTH = 65_536
+MAX_WIDTH, MAX_DEPTH = 65_536, 100
 
 Check = Callable[[Any], Any]
 """Turns what the user gave into a plain value, or raises `InputError`."""
@@ -146,6 +146,9 @@ class Settings:
     image_size: int | None = _setting(
         None, _count("the image size"), (DATA, "N", "Pixels along an image's side.")
     )
+    backbone: str | None = _setting(
+        None, flag=(DATA, "NAME", "A timm model, such as resnet18, whose frozen features to study.")
+    )
     model: str | None = _setting(
         None, flag=(TRIALS, "MODULE:NAME", "Your own factory(activation, width).")
     )
@@ -172,6 +175,36 @@ class Settings:
     )
     batch_size: int = _setting(
         0, _count("the batch size"), (TRIALS, "N", "Rows in a step."), defines_study=True
+    )
+    depth: int = _setting(
+        1,
+        _number(int, lambda n: 1 <= n <= MAX_DEPTH, "the depth", f"1 to {MAX_DEPTH} hidden layers"),
+        (TRIALS, "N", "Hidden layers, each with the tested activation; else 1."),
+        defines_study=True,
+    )
+    weight_decay: float | None = _setting(
+        None,
+        _number(float, lambda x: 0 <= x < math.inf, "weight decay", "0 or more, such as 0.01"),
+        (TRIALS, "X", "Decoupled, as in AdamW."),
+        defines_study=True,
+    )
+    schedule: str = _setting(
+        "",
+        _choice("schedule", ("constant", "linear", "cosine")),
+        (TRIALS, "NAME", "How the rate changes: constant, linear or cosine."),
+        defines_study=True,
+    )
+    early_stopping: bool | None = _setting(
+        None,
+        bool,
+        (TRIALS, "", "Keep each trial's best epoch on validation rows."),
+        defines_study=True,
+    )
+    init: str = _setting(
+        "",
+        _choice("start", ("suited", "glorot")),
+        (TRIALS, "NAME", "Starting weights: suited to each activation, or glorot for all."),
+        defines_study=True,
     )
     dropout: float = _setting(
         0.0, _share, (TRIALS, "SHARE", "After the tested activation."), defines_study=True
@@ -203,7 +236,7 @@ class Settings:
         return cls(**{name: checks[name](v) for name, v in given.items() if v is not None})
 
     def as_dict(self) -> dict[str, Any]:
-        return {name: value for name, value in asdict(self).items() if value is not None}
+        return {name: value for name, value in asdict(self).items() if value not in (None, "")}
 
     def changed(self) -> dict[str, Any]:
         """The settings that are not at their defaults."""

@@ -2,44 +2,65 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, cast
 
 import psutil
 import torch
 
 from hyperstrip.data.dataset import Data
-from hyperstrip.errors import InputError
+from hyperstrip.errors import InputError, first_line
 
 _CPU_STACK_BYTES = 2**30  # a larger stack is no faster there
+_SPARE_BYTES = 2**29
 
 
 def choose_hardware(
     data: Data, device: str | None = None, precision: str | None = None
-) -> tuple[str, str]:
-    """A CUDA device where there is one, and bf16 for images on a GPU that has instructions for it.
+) -> tuple[str, str, str]:
+    """The device, the precision, and a note if a GPU had to be passed over.
 
-    The CPU stays in fp32, where the fused kernels run.
+    Images go to a GPU that works, in bf16 where it has instructions for that. Tables stay on the
+    CPU, whose compiled engine no GPU has been measured to beat. The CPU stays in fp32.
     """
-    chosen = _device(device)
+    stays = device in (None, "auto") and data.is_table
+    chosen, note = usable_device("cpu" if stays else device, data.x.nbytes)
     if precision is None:
         fast = chosen.type == "cuda" and torch.cuda.get_device_capability(chosen) >= (8, 0)
         precision = "bf16" if fast and not data.is_table else "fp32"
-    return "cpu" if chosen.type == "cpu" else str(chosen), precision
+    return "cpu" if chosen.type == "cpu" else str(chosen), precision, note
+
+
+def usable_device(name: str | None, needed: int = 0) -> tuple[torch.device, str]:
+    """The device that is named, or else a GPU; but the CPU and a note if that is old or full."""
+    device = _device(name)
+    if device.type != "cuda":
+        return device, ""
+    try:
+        torch.ones(1, device=device).add(1).item()
+        free = torch.cuda.mem_get_info(device)[0] + torch.cuda.memory_reserved(device)
+        fault = "" if free > needed + _SPARE_BYTES else f"only {free / 1e9:.1f} GB of it is free"
+    except (RuntimeError, AssertionError) as error:
+        fault = first_line(error)
+    if not fault:
+        return device, ""
+    return torch.device("cpu"), f"Using the CPU, as {device} cannot be used: {fault}"
 
 
 @contextmanager
 def without_tf32() -> Iterator[None]:
-    """By default cuDNN rounds the inputs of fp32 convolutions to 10 bits, from Ampere on."""
-    cudnn: Any = torch.backends.cudnn
-    # Reading allow_tf32 raises once the newer flags are set, so it is only written here.
-    was_on = cudnn.conv.fp32_precision == "tf32"
-    if was_on:
-        cudnn.allow_tf32 = False
+    """By default cuDNN rounds fp32 inputs to 10 bits, and users may ask the same of products."""
+    cudnn, mkldnn = cast(Any, torch.backends.cudnn), cast(Any, torch.backends.mkldnn)
+    switches = (cudnn.conv, cudnn.rnn, torch.backends.cuda.matmul, mkldnn.conv, mkldnn.matmul)
+    rounding = [(s, s.fp32_precision) for s in switches if s.fp32_precision not in ("ieee", "none")]
     try:
+        for switch, _ in rounding:
+            switch.fp32_precision = "ieee"
         yield
     finally:
-        if was_on:
-            cudnn.allow_tf32 = True
+        for switch, before in rounding:
+            switch.fp32_precision = "none"  # it may have come from torch.backends.fp32_precision
+            if switch.fp32_precision != before:
+                switch.fp32_precision = before
 
 
 def stack_budget(data: Data, device: str) -> int:

@@ -1,74 +1,52 @@
 """The built-in models as ordinary modules. They define what the stacked runners compute."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import numpy as np
-import torch
-from torch import Tensor, nn
+from torch import nn
 
 from hyperstrip.data.dataset import Data
+from hyperstrip.prediction.architecture import KERNEL, POOL, POOL_STRIDE, Layer, from_layers
+from hyperstrip.training.initializer import starting_gain
 from hyperstrip.training.randomness import glorot
+from hyperstrip.training.spec import Recipe, Trial
 
 FILTERS = (32, 64)
-KERNEL, POOL, POOL_STRIDE = 5, 3, 2
 SMALLEST_IMAGE = 7
-
-Layer = tuple[np.ndarray, np.ndarray]
-"""A weight and its bias."""
 
 
 def pooled(size: int) -> int:
     return (size - POOL) // POOL_STRIDE + 1
 
 
-def weight_shapes(data: Data, width: int) -> list[tuple[int, ...]]:
+def weight_shapes(data: Data, width: int, depth: int) -> list[tuple[int, ...]]:
     """Each layer's (outputs, inputs, *kernel)."""
+    later = [*[(width, width)] * (depth - 1), (data.outputs, width)]
     if data.is_table:
-        return [(width, data.x.shape[1]), (data.outputs, width)]
+        return [(width, data.x.shape[1]), *later]
     *sides, channels = data.x.shape[1:]
     features = FILTERS[1] * math.prod(pooled(pooled(side)) for side in sides)
     convolutions = [(FILTERS[0], channels, KERNEL, KERNEL), (*FILTERS[::-1], KERNEL, KERNEL)]
-    return [*convolutions, (width, features), (data.outputs, width)]
+    return [*convolutions, (width, features), *later]
 
 
-class FlattenPixels(nn.Module):
-    """Flattens pixel by pixel, which in channels-last memory moves nothing."""
-
-    def forward(self, x: Tensor) -> Tensor:
-        return x.permute(0, 2, 3, 1).flatten(1)
-
-
-def starting_layers(data: Data, width: int, seed: int) -> list[Layer]:
-    """Glorot-uniform weights and zero biases, from which every runner starts."""
-    shapes = enumerate(weight_shapes(data, width))
-    return [(glorot(shape, seed, index), np.zeros(shape[0], np.float32)) for index, shape in shapes]
+def starting_layers(data: Data, trial: Trial, recipe: Recipe) -> list[Layer]:
+    """Where every runner starts. Activations scale the same draws, so that trials stay paired."""
+    shapes, layers = weight_shapes(data, trial.width, recipe.depth), []
+    first = len(shapes) - 1 - recipe.depth
+    for index, shape in enumerate(shapes):
+        weight = glorot(shape, trial.seed, index)
+        if recipe.init == "suited" and first <= index < len(shapes) - 1:
+            std = starting_gain(trial.activation, index == first, trial.width) / math.sqrt(shape[1])
+            weight = weight * np.float32(std / math.sqrt(2 / sum(shape)))
+        layers.append((weight, np.zeros(shape[0], np.float32)))
+    return layers
 
 
 def built_in_model(
-    data: Data, activation: Callable[[], nn.Module], width: int, seed: int, dropout: float = 0.0
+    data: Data, trial: Trial, recipe: Recipe, activation: Callable[[], nn.Module] | None = None
 ) -> nn.Sequential:
-    """One hidden layer, after two convolutions for images, at its starting weights."""
-    return from_layers(starting_layers(data, width, seed), activation(), dropout)
-
-
-def from_layers(layers: Sequence[Layer], activation: nn.Module, dropout: float) -> nn.Sequential:
-    """The built-in model with copies of these weights."""
-    *convolutions, hidden, output = (_module(*layer) for layer in layers)
-    model = nn.Sequential()
-    for convolution in convolutions:
-        model.extend([convolution, nn.ReLU(), nn.MaxPool2d(POOL, POOL_STRIDE)])
-    if convolutions:
-        model.append(FlattenPixels())
-    return model.extend([hidden, activation, *([nn.Dropout(dropout)] if dropout else []), output])
-
-
-def _module(weight: np.ndarray, bias: np.ndarray) -> nn.Module:
-    outputs, inputs, *kernel = weight.shape
-    layer = (
-        nn.Conv2d(inputs, outputs, KERNEL, padding=KERNEL // 2, device="meta")
-        if kernel
-        else nn.Linear(inputs, outputs, device="meta")
-    )
-    layer.weight, layer.bias = (nn.Parameter(torch.from_numpy(a.copy())) for a in (weight, bias))
-    return layer
+    """Hidden layers, after two convolutions for images, at their starting weights."""
+    layers = starting_layers(data, trial, recipe)
+    return from_layers(layers, activation or trial.activation, recipe.dropout)

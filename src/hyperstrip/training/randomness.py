@@ -4,6 +4,7 @@ import math
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 
 import numpy as np
 import torch
@@ -41,24 +42,25 @@ def shuffle(order: np.ndarray, rows: np.ndarray, seed: int, epoch: int) -> None:
 @inline
 def is_kept(seed: int, epoch: int, row: int, layer: int, unit: int, dropout: float) -> bool:
     """Whether dropout spares this unit for this row, whichever runner asks."""
-    place = (np.uint64(row) << np.uint64(24)) + np.uint64((layer << 17) + unit)
+    place = (np.uint64(row) << np.uint64(34)) + np.uint64((layer << 26) + unit)
     return _mixed(~_stream(seed, epoch) + place * _GOLDEN) >= np.uint64(dropout * 2**32)
 
 
 @kernel
-def _fill_masks(masks: np.ndarray, rows: np.ndarray, seed: int, epoch: int, dropout: float) -> None:
+def _fill_masks(
+    masks: np.ndarray, rows: np.ndarray, seed: int, epoch: int, layer: int, dropout: float
+) -> None:
     for at in range(len(rows)):
-        for layer in range(masks.shape[1]):
-            for unit in range(masks.shape[2]):
-                masks[at, layer, unit] = is_kept(seed, epoch, rows[at], layer, unit, dropout)
+        for unit in range(masks.shape[1]):
+            masks[at, unit] = is_kept(seed, epoch, rows[at], layer, unit, dropout)
 
 
 def dropout_masks(
-    rows: np.ndarray, shape: tuple[int, int], seed: int, epoch: int, dropout: float
+    rows: np.ndarray, units: int, seed: int, epoch: int, layer: int, dropout: float
 ) -> np.ndarray:
-    """(rows, layers, units): True where the built-in model keeps a unit."""
-    masks = np.empty((len(rows), *shape), bool)
-    _fill_masks(masks, rows, seed, epoch, float(dropout))
+    """(rows, units): True where a model's dropout of this number keeps a unit."""
+    masks = np.empty((len(rows), units), bool)
+    _fill_masks(masks, rows, seed, epoch, layer, float(dropout))
     return masks
 
 
@@ -73,8 +75,9 @@ def probe_rows(train: np.ndarray, seed: int) -> np.ndarray:
     return epoch_order(train, seed, 0)[:PROBE_ROWS].copy()
 
 
+@lru_cache(maxsize=16)
 def glorot(shape: tuple[int, ...], seed: int, layer: int) -> np.ndarray:
-    """Glorot-uniform weights of shape (outputs, inputs, *kernel)."""
+    """Glorot-uniform weights of shape (outputs, inputs, *kernel). Callers share them."""
     bound = math.sqrt(6 / ((shape[0] + shape[1]) * math.prod(shape[2:])))
     return np.random.default_rng([seed, layer]).uniform(-bound, bound, shape).astype(np.float32)
 

@@ -1,16 +1,13 @@
 """Scaling that a few wild values cannot flatten, fitted on training rows alone."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from hyperstrip.data.dataset import Data
-from hyperstrip.data.outliers import tame_range
+from hyperstrip.data.outliers import CLIP, tame_range
 from hyperstrip.kernels.jit import kernel
 
-CLIP = 5.0
-"""Inputs approach this many standard deviations, and never reach it."""
-FARTHEST = 1e9  # its square is finite in float32
 SAMPLE_CELLS, FEWEST_ROWS = 2**17, 256
 
 
@@ -22,12 +19,6 @@ class Scaling(NamedTuple):
     y_mean: float
     y_factor: float
     clip: float = CLIP
-
-
-def clipped(z: Any, clip: float = CLIP) -> Any:
-    """Nearly z where that is small, and in the same order beyond (Holzmüller et al. 2024)."""
-    z = z.clip(-FARTHEST, FARTHEST)
-    return z / (1 + z * z * clip**-2) ** 0.5
 
 
 def fit_scaling(data: Data, train: np.ndarray) -> Scaling:

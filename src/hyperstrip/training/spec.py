@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 METRICS = ("accuracy", "balanced_accuracy", "auc", "log_loss", "r2")
 
 SCHEDULES = ("constant", "linear", "cosine")
+RUNNERS = ("fastest", "uncaptured", "plain")
 
 ADAM_BETAS, ADAM_EPSILON = (0.9, 0.999), 1e-8
 
@@ -63,6 +64,13 @@ class Recipe:
     """Decoupled, as in AdamW. It spares biases, norms and the activation's own parameters."""
     schedule: str = "constant"
     """One of `SCHEDULES`: the other two take the rate down to zero by the last step."""
+    depth: int = 1
+    """Hidden layers in the built-in models, each with the activation under test."""
+    init: str = "glorot"
+    """The built-in models' starting weights: "glorot", or "suited" to each activation."""
+    early_stopping: bool = False
+    runner: str = "fastest"
+    """One of `RUNNERS`. The later ones serve a device on which an earlier one failed its check."""
 
 
 def rate_factor(schedule: int, progress: Any) -> Any:
@@ -95,6 +103,18 @@ class Stack(Protocol):
         """All that `restore` needs to go on exactly, as plain numeric arrays."""
 
     def restore(self, state: Mapping[str, np.ndarray]) -> None: ...
+
+
+class Runner(Stack, Protocol):
+    """What early stopping needs of a stack."""
+
+    halted: np.ndarray
+    """The trials that need no more training. A runner may train them all the same."""
+
+    def blend(
+        self, chosen: np.ndarray, new: Mapping[str, np.ndarray], old: Mapping[str, np.ndarray]
+    ) -> dict[str, np.ndarray]:
+        """The state `new`, with the weights of `old` for the trials that are not `chosen`."""
 
 
 def mark_diverged(measures: np.ndarray, diverged: np.ndarray, scored: np.ndarray) -> None:

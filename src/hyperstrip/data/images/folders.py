@@ -4,6 +4,7 @@ import os
 import re
 import zipfile
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -35,23 +36,26 @@ def holds_images(path: Path) -> bool:
     return 2 * sum(bool(IMAGE_NAME.search(name)) for name in names) > len(names)
 
 
-def read_images(root: Path, size: int | None = None, test_root: Path | None = None) -> Data:
+def read_images(
+    root: Path, size: int | None = None, test_root: Path | None = None, backbone: Any = None
+) -> Data:
     notes: list[str] = []
-    train, test = _parts(_images(root, notes), notes, own_test=test_root is not None)
+    train, test = _parts(list_images(root, notes), notes, own_test=test_root is not None)
     if test_root is not None:
-        test = _images(test_root, notes, unwrap=False)
+        test = list_images(test_root, notes, unwrap=False)
     train, test = _in_classes(train, notes), _in_classes(test, notes)
     if test_root is not None and not test:
         raise InputError(f"{test_root} has no folders of images. Give one for each class.")
     classes = _classes(train, test, root)
     numbers = {folded(name): number for number, name in enumerate(classes)}
     y = np.array([numbers[folded(path[0])] for path in (*train, *test)], np.int64)
-    x = decode_all([*train.values(), *test.values()], size)
+    files = [*train.values(), *test.values()]
+    x = backbone.of_files(files, keep=True) if backbone else decode_all(files, size)
     rows = np.arange(len(train), len(y)) if test else None
     return Data(x, y, classes, root.resolve().name, "folder", test=rows, notes=tuple(notes))
 
 
-def _images(root: Path, notes: list[str], unwrap: bool = True) -> Listing:
+def list_images(root: Path, notes: list[str], unwrap: bool = True) -> Listing:
     files = _folder_files(root) if root.is_dir() else _archived_files(root)
     images = {path: files[path] for path in sorted(files) if IMAGE_NAME.search(path[-1])}
     if not images:

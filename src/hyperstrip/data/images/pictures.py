@@ -2,11 +2,13 @@
 
 import io
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from statistics import median_low
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image, ImageOps
@@ -18,7 +20,6 @@ from hyperstrip.text import listed
 
 LARGEST_DEFAULT = 64
 SAMPLE = 50
-BATCH = 64
 MOST_NAMED = 100
 MOST_THREADS = 16
 
@@ -28,6 +29,22 @@ class Picture(NamedTuple):
     content: bytes | None = None
     """For a file in an archive."""
 
+    def read(self) -> bytes:
+        return Path(self.path).read_bytes() if self.content is None else self.content
+
+
+@dataclass(frozen=True)
+class ImageEncoder:
+    """What a model's images were like."""
+
+    shape: Sequence[int]
+    """Height, width and channels."""
+    were_bytes: bool
+    backbone: str | None = None
+    """Its timm name, if it has one."""
+    digest: str = ""
+    """Of the backbone's weights and preprocessing; empty where there is no backbone."""
+
 
 def decode_all(pictures: Sequence[Picture], size: int | None) -> np.ndarray:
     """uint8 (images, size, size, channels), with one channel if all are grey."""
@@ -35,24 +52,32 @@ def decode_all(pictures: Sequence[Picture], size: int | None) -> np.ndarray:
     seen = (_decoded(picture, LARGEST_DEFAULT) for picture in sample)
     side = size or default_size([min(image.size) for image in seen if image] or [0])
     check_image_bytes(len(pictures) * side * side * 3)
-    x = np.empty((len(pictures), side, side, 3), np.uint8)
-    damaged: list[str] = []
+    return without_unused_colour(decode_each(pictures, side, partial(square, size=side)))
 
-    def fill(start: int) -> None:
-        for row, picture in enumerate(pictures[start : start + BATCH], start):
-            if image := _decoded(picture, side):
-                x[row] = square(image, side)
+
+def decode_each(
+    pictures: Sequence[Picture], side: int, fit: Callable[[Image.Image], np.ndarray]
+) -> np.ndarray:
+    """What `fit` makes of each image, which is decoded to at least `side` pixels a side."""
+    blank = fit(Image.new("RGB", (side, side)))
+    x = np.empty((len(pictures), *blank.shape), np.uint8)
+    threads, damaged = min(os.cpu_count() or 1, MOST_THREADS), []
+
+    def fill(first: int) -> None:
+        for row in range(first, len(x), threads):
+            if image := _decoded(pictures[row], side):
+                x[row] = fit(image)
             else:
-                damaged.append(repr(picture.path))
+                damaged.append(repr(pictures[row].path))
 
-    with ThreadPoolExecutor(min(os.cpu_count() or 1, MOST_THREADS)) as pool:
-        list(pool.map(fill, range(0, len(x), BATCH)))
+    with ThreadPoolExecutor(threads) as pool:
+        list(pool.map(fill, range(threads)))
     if damaged:
         raise InputError(
             f"Cannot read {listed(sorted(damaged), most=MOST_NAMED)}: damaged, no image, or with "
             "too many pixels. Replace or remove each."
         )
-    return without_unused_colour(x)
+    return x
 
 
 def default_size(short_sides: list[int]) -> int:
@@ -64,8 +89,12 @@ def check_image_bytes(size: int) -> None:
     limits.check_limit(size, limits.ARRAY_BYTES, "bytes of pixels", fix)
 
 
-def square(image: Image.Image, size: int) -> np.ndarray:
-    return np.asarray(ImageOps.fit(_as_rgb(image), (size, size), Image.Resampling.BILINEAR))
+def square(
+    image: Image.Image, size: Any, share: float = 1.0, way: Any = Image.Resampling.BILINEAR
+) -> np.ndarray:
+    """The middle `share` of the image, at a `size` that is one side, or a height and a width."""
+    height, width = np.broadcast_to(size, 2).tolist()
+    return np.asarray(ImageOps.fit(_as_rgb(image), (width, height), way, bleed=(1 - share) / 2))
 
 
 def without_unused_colour(x: np.ndarray) -> np.ndarray:
@@ -76,8 +105,7 @@ def without_unused_colour(x: np.ndarray) -> np.ndarray:
 def _decoded(picture: Picture, size: int) -> Image.Image | None:
     """None for a file that is damaged, no image, or too large for Pillow to open safely."""
     try:
-        content = Path(picture.path).read_bytes() if picture.content is None else picture.content
-        with Image.open(io.BytesIO(content)) as image:
+        with Image.open(io.BytesIO(picture.read())) as image:
             image.draft(None, (size, size))  # a JPEG decodes faster at a fraction of its size
             image.load()
             ImageOps.exif_transpose(image, in_place=True)

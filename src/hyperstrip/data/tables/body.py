@@ -1,6 +1,7 @@
 """The rows of a text file or a sheet that are examples, under their columns' names."""
 
 import re
+from collections.abc import Set
 from dataclasses import replace
 
 import numpy as np
@@ -11,7 +12,7 @@ from hyperstrip.data.tables.cells import Table
 from hyperstrip.data.tables.header import Head
 from hyperstrip.data.tables.spellings import to_numpy
 from hyperstrip.errors import InputError
-from hyperstrip.text import counted, quoted, tidy
+from hyperstrip.text import counted, folded, quoted, tidy
 
 HEAD_ROWS = 200
 HEAD_COLUMNS = 50  # at each end
@@ -19,14 +20,24 @@ FOOT_ROWS = 10
 SUMMARY = re.compile(
     r"(?i)((grand |sub-?)?totals?|sum|summe|gesamt|totale|totaal|average|mean|итого|合计|合計):?"
 )
+REMARK = re.compile(r"^[#*©]|: |\S+ \S+ \S+")
 LABEL_COLUMNS = 3
 
 
-def find_body(grid: Table, header_row: int | None, notes: list[str]) -> Table:
-    """`header_row` counts from 1; 0 says that there is none, and None asks to find it."""
+def find_body(
+    grid: Table, header_row: int | None, notes: list[str], known: Set[str] = frozenset()
+) -> Table:
+    """`header_row` counts from 1; 0 says that there is none, and None asks to find it.
+
+    New rows for a model come with the folded names that are `known` of their header.
+    """
     filled = _rows_with_cells(grid)
     if not filled.any():
         raise InputError(f"{grid.source} is empty. Give a table with a row for each example.")
+    if known and header_row is None:
+        first = np.flatnonzero(filled)[:HEAD_ROWS]
+        found = [len(known & set(map(folded, row))) for row in _cells(grid, first)]
+        header_row = int(grid.rows[first[np.argmax(found)]]) if any(found) else None
     header, start = _locate(grid, np.flatnonzero(filled), header_row)
     names = None if header is None else _names(grid, header)
     notes += _header_notes(grid, header)
@@ -34,7 +45,8 @@ def find_body(grid: Table, header_row: int | None, notes: list[str]) -> Table:
     body = filled & (position >= start)
     left_out = {
         "above the data": filled & (position < start) & (position != header),
-        "with a remark or a total": body & (_remarks(grid) | _footer(grid, body) | subtotals(grid)),
+        "with a remark or a total": body
+        & (_remarks(grid) | _footer(grid, body, bool(known)) | subtotals(grid)),
         "repeating the header": body & _copies_of(grid, header),
     }
     for reason, rows in left_out.items():
@@ -43,7 +55,9 @@ def find_body(grid: Table, header_row: int | None, notes: list[str]) -> Table:
             body &= ~rows
     if not body.any():
         raise InputError(f"{grid.source} has no rows below its header. Give a table with data.")
-    table = _without_empty_edges(replace(grid.keep(body), header=names))
+    table = replace(grid.keep(body), header=names)
+    if names or not known:  # without names, new rows go by position
+        table = _without_empty_edges(table)
     _check_widths(table, len(grid.columns))
     return table
 
@@ -118,8 +132,11 @@ def _remarks(grid: Table) -> np.ndarray:
     return np.isin(grid.rows, [row for row, cells in grid.ragged.items() if len(cells) == 1])
 
 
-def _footer(grid: Table, body: np.ndarray) -> np.ndarray:
-    """The last rows, as far as they hold a lone cell or start with a word such as Total."""
+def _footer(grid: Table, body: np.ndarray, are_new: bool) -> np.ndarray:
+    """The last rows, as far as they hold a lone cell or start with a word such as Total.
+
+    In new rows a lone cell may be all that is known of a case, so it has to read like a remark.
+    """
     footer = np.zeros_like(body)
     last = np.flatnonzero(body)[-FOOT_ROWS:]
     if not len(last):
@@ -127,7 +144,8 @@ def _footer(grid: Table, body: np.ndarray) -> np.ndarray:
     for row, cells in zip(last[::-1], _cells(grid, last)[::-1], strict=True):
         filled = [cell for cell in cells if cell]
         is_summary = filled and SUMMARY.fullmatch(filled[0]) and _occurs_once(grid, row, filled[0])
-        if not (is_summary or (len(filled) == 1 and len(cells) > 2)):
+        is_lone = len(filled) == 1 and len(cells) > 2
+        if not (is_summary or (is_lone and (not are_new or REMARK.search(filled[0])))):
             break
         footer[row] = True
     return footer

@@ -25,6 +25,8 @@ class Table:
     """The decimal mark of a value such as 1.234 when no other value tells."""
     labels: str | None = None
     """How labels are read: exact, loose, or None to judge each column by itself."""
+    delimiter: str | None = None
+    """Of a text file, or a comma for a sheet. None where the cells came with their types."""
 
     def name(self, column: int) -> str:
         if self.header is None:

@@ -72,8 +72,13 @@ class ColumnReader:
             column = numbers
         else:
             text = loosened(as_written(cells))
-            parsed, _ = self._parse(index, text, usual, kind) or (text, None)
+            parsed, gaps = self._parse(index, text, usual, kind) or (text, False)
             column = replace(parsed, values=np.append(parsed.values, np.nan)[text.values])
+            words = np.isnan(parsed.values) & ~np.asarray(gaps)
+            if words.sum() > FEW_WORDS and column.missing.all():
+                column = text
+            elif (strays := np.append(words, False)[text.values]).any():
+                column = replace(column, remark=self._unread(text, strays, kind))
         if column.kind != kind and not column.missing.all():
             raise InputError(
                 f"{quoted(self.table.name(index))} in {self.table.source} holds no {kind}s, as it "
@@ -142,15 +147,22 @@ class ColumnReader:
             count = np.isin(text.values, np.flatnonzero(bounds)).sum()
             read = f"{counted(count, 'cell')} with < or > taken at the bound"
             return replace(column, remark=read) if count else column
-        row, count = int(strays.argmax()), int(strays.sum())
-        example = f"{quoted(text.labels[text.values[row]].as_py())} in {self.table.place(row)}"
-        mixed = f"it mixes {parsed.kind}s with text such as {example}"
+        count = int(strays.sum())
+        mixed = f"it mixes {parsed.kind}s with text such as {self._example(text, strays)}"
         if keep_words or (len(words) <= FEW_LEVELS and count > max(1, len(strays) / 100)):
             return replace(text, remark=f"taken as categories, as {mixed}")
         if count <= STRAY_SHARE * len(strays) or words.sum() <= FEW_WORDS:
-            unread = f"{counted(count, 'cell')} with no {parsed.kind}"
-            return replace(column, remark=f"{unread} taken as missing, such as {example}")
+            return replace(column, remark=self._unread(text, strays, parsed.kind))
         return replace(column, kind="unusable", remark=mixed)
+
+    def _unread(self, text: Column, strays: np.ndarray, kind: str) -> str:
+        cells = f"{counted(strays.sum(), 'cell')} with no {kind}"
+        return f"{cells} taken as missing, such as {self._example(text, strays)}"
+
+    def _example(self, text: Column, rows: np.ndarray) -> str:
+        assert text.labels is not None
+        row = int(rows.argmax())
+        return f"{quoted(text.labels[text.values[row]].as_py())} in {self.table.place(row)}"
 
 
 def _simplified(cells: pa.ChunkedArray) -> pa.ChunkedArray:

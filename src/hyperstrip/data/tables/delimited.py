@@ -5,7 +5,7 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Set
 from itertools import islice
 
 import numpy as np
@@ -16,6 +16,7 @@ from hyperstrip.data import limits
 from hyperstrip.data.tables.cells import Table
 from hyperstrip.data.tables.spellings import matches
 from hyperstrip.errors import InputError
+from hyperstrip.text import folded
 
 DELIMITERS = [",", ";", "\t", "|"]
 # One code page for each script: a few accents cannot tell those of one script apart.
@@ -28,13 +29,14 @@ FEW_LINES = 10
 BLOCK_BYTES = 1 << 22
 
 
-def read_delimited(name: str, content: bytes, notes: list[str]) -> Table:
+def read_delimited(name: str, content: bytes, notes: list[str], known: Set[str]) -> Table:
     """`content` is UTF-8."""
     sample = _sample(content)
-    if is_aligned := _is_aligned(sample):
+    named = _parts_known_names(content, known)
+    if is_aligned := not named and _is_aligned(sample):
         content = _with_tabs(name, content, sample)
         sample = _sample(content)
-    delimiter, quote = ("\t", '"') if is_aligned else _dialect(sample, name)
+    delimiter, quote = (named or "\t", '"') if named or is_aligned else _dialect(sample, name)
     if f"{delimiter} {quote}" in sample:  # Arrow sees a quote only at the very start of a cell
         content = content.replace(f"{delimiter} {quote}".encode(), f"{delimiter}{quote}".encode())
         sample = _sample(content)
@@ -44,7 +46,7 @@ def read_delimited(name: str, content: bytes, notes: list[str]) -> Table:
         raise InputError(f"{name} has a quote that is never closed. Close it.") from error
     rows = np.arange(1, len(columns[0]) + 1)
     mark = "." if delimiter == "," or is_aligned else None
-    table = Table(name, columns, rows, ragged=ragged, usual_mark=mark)
+    table = Table(name, columns, rows, ragged=ragged, usual_mark=mark, delimiter=delimiter)
     if quote.encode() in content:
         _check_quotes(table, content, quote, notes)
     return table
@@ -69,6 +71,18 @@ def as_utf8(name: str, content: bytes, encoding: str | None) -> bytes:
             f"{name} cannot be read as {encoding!r}. Give its --encoding, such as cp1252."
         ) from error
     return content.removeprefix(codecs.BOM_UTF8).replace(b"\0", b"")
+
+
+def _parts_known_names(content: bytes, known: Set[str]) -> str | None:
+    """The delimiter that brings out the most of those names. One row is too little to sniff."""
+    lines = content[:SAMPLE_CHARACTERS].decode(errors="ignore").splitlines()[:SAMPLE_LINES]
+
+    def found(delimiter: str) -> int:
+        rows = ({folded(cell.strip(' "')) for cell in line.split(delimiter)} for line in lines)
+        return max((len(known & row) for row in rows), default=0)
+
+    counts = {delimiter: found(delimiter) for delimiter in ("\t", *DELIMITERS) if known}
+    return max(counts, key=counts.__getitem__) if any(counts.values()) else None
 
 
 def _is_aligned(sample: str) -> bool:

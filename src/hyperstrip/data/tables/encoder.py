@@ -12,6 +12,7 @@ from hyperstrip.data.outliers import tame_range
 from hyperstrip.data.tables.cells import Table
 from hyperstrip.data.tables.columns import ColumnReader, in_threads
 from hyperstrip.data.tables.labels import Column, Spelling, as_written, positions_among
+from hyperstrip.text import quoted
 
 MOST_LEVELS = 100
 LARGE_OFFSET = 1024  # times the spread: ten of float32's 24 bits
@@ -97,13 +98,23 @@ class TableEncoder:
         x = encoder._assemble([features for _, features, _ in fitted if features], len(table.rows))
         return encoder, x, {i: why for i, (*_, why) in zip(columns, fitted, strict=True) if why}
 
-    def transform(self, table: Table, decimal: str | None = None) -> np.ndarray:
+    def transform(
+        self, table: Table, decimal: str | None = None, notes: list[str] | None = None
+    ) -> np.ndarray:
         """float32 (rows, features), with NaN for a missing number."""
         reader = ColumnReader(table, decimal)
         places = table.counterparts([c.position for c in self.columns], self.header, self.width)
-        pairs = list(zip(self.columns, places, strict=True))
-        parts = in_threads(lambda pair: pair[0].apply(pair[0].read(reader, pair[1])), pairs, table)
-        return self._assemble(parts, len(table.rows))
+
+        def read(pair: tuple[ColumnEncoding, int]) -> tuple[Any, str]:
+            column = pair[0].read(reader, pair[1])
+            return pair[0].apply(
+                column
+            ), column.remark and f"{quoted(pair[0].name)}: {column.remark}"
+
+        parts = in_threads(read, list(zip(self.columns, places, strict=True)), table)
+        if notes is not None:
+            notes += [remark for _, remark in parts if remark]
+        return self._assemble([features for features, _ in parts], len(table.rows))
 
     def as_dict(self) -> dict[str, Any]:
         return asdict(self)

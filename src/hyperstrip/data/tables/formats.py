@@ -5,6 +5,7 @@ import html
 import io
 import re
 import zipfile
+from collections.abc import Set
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
@@ -26,8 +27,13 @@ COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".xz": "lzma"}
 NO_TABLE = re.compile(r"(?i)^(readme|licen[cs]e|index$)|\.(md|pdf|names|docx?|html?|png|jpe?g)$")
 
 
-def read_cells(source: Any, encoding: str | None, notes: list[str]) -> Table:
-    """Text files and sheets come with all their rows and no header yet."""
+def read_cells(
+    source: Any, encoding: str | None, notes: list[str], known: Set[str] = frozenset()
+) -> Table:
+    """Text files and sheets come with all their rows and no header yet.
+
+    `known` holds the folded names that the header is expected to have.
+    """
     if not isinstance(source, Path):
         return _from_frame(source)
     name, content = _unpacked(source)
@@ -42,7 +48,7 @@ def read_cells(source: Any, encoding: str | None, notes: list[str]) -> Table:
             "or a folder of images."
         )
     text = as_utf8(name, content, encoding)
-    return _read_arff(name, text) if suffix == ".arff" else read_delimited(name, text, notes)
+    return _read_arff(name, text) if suffix == ".arff" else read_delimited(name, text, notes, known)
 
 
 def _unpacked(path: Path) -> tuple[str, bytes]:
@@ -150,7 +156,7 @@ def _read_workbook(name: str, content: bytes, notes: list[str]) -> Table:
     _check_shape(sheet.height, sheet.width)
     grid = sheet.to_python()
     columns = [pa.chunked_array([list(map(_as_text, cells))]) for cells in zip(*grid, strict=True)]
-    return Table(name, columns, np.arange(len(grid)) + sheet.start[0] + 1)
+    return Table(name, columns, np.arange(len(grid)) + sheet.start[0] + 1, delimiter=",")
 
 
 def _check_unzipped_size(file: io.BytesIO) -> None:

@@ -104,7 +104,9 @@ def positions_among(column: Column, levels: Sequence[str | None]) -> np.ndarray:
     tidied, known_tidied = _tidy(labels), _tidy(known)
     gaps = pc.if_else(pc.is_in(tidied, MISSING_CELLS), "", tidied)
     ways = [(labels, known), (tidied, known_tidied), (_keys(gaps), _keys(known_tidied))]
-    ways.append(tuple(pc.replace_substring_regex(side, r"^(\d+)\.0+$", r"\1") for side in ways[0]))
+    ways.append(
+        tuple(pc.replace_substring_regex(side, r"^(-?\d+)[.,]0+$", r"\1") for side in ways[0])
+    )
     found = pc.coalesce(*(pc.index_in(*way) for way in ways))
     return to_numpy(found.fill_null(-1))[column.values]
 

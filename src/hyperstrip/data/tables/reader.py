@@ -16,7 +16,7 @@ from hyperstrip.data.tables.formats import read_cells
 from hyperstrip.data.tables.labels import Column, as_written, loosened
 from hyperstrip.data.tables.roles import assign_roles, target_position
 from hyperstrip.data.tables.spellings import as_strings
-from hyperstrip.data.tables.targets import encode_target
+from hyperstrip.data.tables.targets import TargetEncoding, encode_target
 from hyperstrip.errors import InputError
 from hyperstrip.text import counted, listed, quoted
 
@@ -29,7 +29,7 @@ def read_table(source: Any, options: Options) -> Data:
     test, rows = None, len(table.rows)
     if options.test is not None:
         test, labels = _with_test(table, target, options, notes)
-    y, classes = encode_target(table.name(target), labels, options.task, notes)
+    y, classes = answers = encode_target(table.name(target), labels, options.task, notes)
     roles = assign_roles(table, target, y[:rows], options)
     encoder, x, remarks = TableEncoder.fit(table, roles.inputs)
     notes += _column_notes(table, encoder, roles.left_out | remarks)
@@ -37,7 +37,7 @@ def read_table(source: Any, options: Options) -> Data:
     if roles.group is not None:
         groups = number_groups(_both(table, test, roles.group, roles.is_group_given), notes)
     if test is not None:
-        x = np.concatenate([x, encoder.transform(test, options.decimal)])
+        x = np.concatenate([x, encoder.transform(test, options.decimal, notes)])
         time = None if time is None else np.r_[time, np.full(len(test.rows), np.nan)]
     return Data(
         x,
@@ -53,6 +53,9 @@ def read_table(source: Any, options: Options) -> Data:
         alerts=roles.alerts,
         reasons=roles.reasons,
         encoder=encoder,
+        target_encoding=TargetEncoding.of(
+            table, target, _both(table, test, target), labels, answers
+        ),
     )
 
 

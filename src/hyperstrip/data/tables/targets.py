@@ -1,23 +1,74 @@
 """The target as classes or as a quantity."""
 
-from typing import NamedTuple
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple, Self
 
 import numpy as np
+import pyarrow as pa
 
 from hyperstrip.data import limits
-from hyperstrip.data.tables.labels import Column
+from hyperstrip.data.tables.cells import Table
+from hyperstrip.data.tables.labels import Column, Spelling
+from hyperstrip.data.tables.spellings import as_strings
 from hyperstrip.errors import InputError
 from hyperstrip.text import quoted
 
 FEW_CLASSES = 10
 SOME_CLASSES = 20
 FEWEST_ROWS = 20
+TYPED = {
+    "bool": "(?i)true|false",
+    "int": r"0|-?[1-9]\d{0,17}",
+    "float": r"-?(0|[1-9]\d{0,14})(\.\d+)?",
+}
 ROUNDING = 1e-5  # of a correlation, as rounding a copy to three digits costs
 
 
 class Target(NamedTuple):
     y: np.ndarray
     classes: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class TargetEncoding:
+    """How the user wrote the target, so that predictions can be given in the same way."""
+
+    name: str
+    labels: Sequence[str] = ()
+    """Each class as it was first written."""
+    kind: str = "str"
+    """What the labels are in Python: str, int, float or bool."""
+    position: int = 0
+    spelling: Spelling = field(default_factory=Spelling)
+
+    @classmethod
+    def of(
+        cls, table: Table, position: int, cells: pa.ChunkedArray, column: Column, target: Target
+    ) -> Self:
+        """`cells` and `column` have a row for each of `target`."""
+        firsts = cells.take(np.unique(target.y, return_index=True)[1] if target.classes else [0])
+        labels = list(target.classes)
+        if labels and column.kind == "number":
+            labels = [text.strip() for text in as_strings(firsts).to_pylist()]
+        kind = type(firsts[0].as_py()).__name__
+        if table.delimiter:  # as pandas would read them
+            fits = (k for k, form in TYPED.items() if all(re.fullmatch(form, t) for t in labels))
+            kind = next(fits, "str")
+        kind = kind if kind in TYPED else "str"
+        return cls(table.name(position), labels, kind, position, column.spelling)
+
+    @property
+    def values(self) -> np.ndarray:
+        if self.kind == "bool":
+            return np.array([label.lower() == "true" for label in self.labels])
+        return np.array(self.labels, object).astype(object if self.kind == "str" else self.kind)
+
+    @property
+    def factor(self) -> float:
+        """From a quantity as it is read to its digits as they are written."""
+        return 100.0 if self.spelling.unit == "%" else 1.0
 
 
 def encode_target(name: str, column: Column, task: str | None, notes: list[str]) -> Target:

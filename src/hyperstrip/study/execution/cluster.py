@@ -21,7 +21,7 @@ from hyperstrip.errors import InputError
 from hyperstrip.study.execution import local
 from hyperstrip.study.execution.fingerprint import Fingerprint
 from hyperstrip.study.execution.progress import Progress
-from hyperstrip.study.execution.trainer import Trainer, survey
+from hyperstrip.study.execution.trainer import Survey, Trainer, survey
 from hyperstrip.study.execution.user_code import blame, in_brief
 from hyperstrip.study.storage.folder import Folder
 from hyperstrip.study.storage.store import Key, Snapshot
@@ -57,10 +57,10 @@ class Cluster:
         # As a task, not scattered: the scheduler can then make it again when its holder dies.
         self.data = self._submit(_hold, data)
 
-    def survey(self, device: str | None, precision: str | None) -> tuple[str, str, dict[str, str]]:
+    def survey(self, device: str | None, precision: str | None) -> Survey:
         asked = [self._submit(survey, self.data, device, precision, on=w) for w in self._workers()]
         answers = [_result(task) for task in asked]
-        kinds = {(*hardware, versions["hyperstrip"]) for *hardware, versions in answers}
+        kinds = {(one.device, one.precision, one.versions["hyperstrip"]) for one in answers}
         if kinds != {(*answers[0][:2], __version__)}:
             found = " and ".join(f"{d} in {p} with hyperstrip {v}" for d, p, v in sorted(kinds))
             raise InputError(
@@ -73,12 +73,12 @@ class Cluster:
         """`method(trainer, data, *arguments)`, on a worker."""
         return _result(self._submit(_call, _pack(trainer), self.data, method, *arguments))
 
-    def plan(self, trainer: Trainer, keys: Sequence[Key]) -> list[list[Key]]:
-        stacks = self.call(trainer, Trainer.plan, keys)
+    def plan(self, trainer: Trainer, keys: Sequence[Key]) -> tuple[list[list[Key]], list[str]]:
+        stacks, notes = self.call(trainer, Trainer.plan, keys)
         for _ in range(min(len(self._workers()), len(keys)) - len(stacks)):
             stacks.remove(largest := max(stacks, key=len))
             stacks += [largest[: len(largest) // 2], largest[len(largest) // 2 :]]
-        return stacks
+        return stacks, notes
 
     def run(
         self, trainer: Trainer, stacks: list[Snapshot], folder: Folder, progress: Progress

@@ -10,7 +10,7 @@ from typing import Any
 
 from hyperstrip.data.dataset import Data
 from hyperstrip.study.execution.progress import Progress
-from hyperstrip.study.execution.trainer import Trainer, survey
+from hyperstrip.study.execution.trainer import Survey, Trainer, survey
 from hyperstrip.study.storage.folder import Folder
 from hyperstrip.study.storage.store import Key, Snapshot
 
@@ -21,14 +21,14 @@ class Local:
     def __init__(self, data: Data) -> None:
         self.data = data
 
-    def survey(self, device: str | None, precision: str | None) -> tuple[str, str, dict[str, str]]:
+    def survey(self, device: str | None, precision: str | None) -> Survey:
         return survey(self.data, device, precision)
 
     def call(self, trainer: Trainer, method: Callable[..., Any], *arguments: Any) -> Any:
         """`method(trainer, data, *arguments)`, where the device is."""
         return method(trainer, self.data, *arguments)
 
-    def plan(self, trainer: Trainer, keys: Sequence[Key]) -> list[list[Key]]:
+    def plan(self, trainer: Trainer, keys: Sequence[Key]) -> tuple[list[list[Key]], list[str]]:
         return trainer.plan(self.data, keys)
 
     def run(

@@ -38,6 +38,15 @@ def frames(outcomes: Mapping[Key, Outcome], metric: str) -> tuple[pd.DataFrame, 
     return trials, rows.assign(epoch=epoch, **columns)
 
 
+def learned_frame(outcomes: Mapping[Key, Outcome]) -> pd.DataFrame:
+    rows = [
+        (*key, name, *values)
+        for key, one in outcomes.items()
+        for name, values in one.learned.items()
+    ]
+    return pd.DataFrame(rows, columns=[*Key._fields, "parameter", "mean", "lowest", "highest"])
+
+
 def write_csv(path: Path, frame: pd.DataFrame) -> None:
     write_text(path, _inert(frame).to_csv(index=False, lineterminator="\n"))
 

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Iterator
+import json
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import product, repeat
@@ -16,10 +17,14 @@ import numpy as np
 from hyperstrip.errors import InputError
 from hyperstrip.files import replacing
 from hyperstrip.study.settings import Settings
+from hyperstrip.study.storage.record import digest_of, slug
 from hyperstrip.training.spec import MEASURES
 from hyperstrip.version import __version__
 
 STATE = "state/"
+
+Learned = dict[str, list[float]]
+"""The mean, the lowest and the highest value of each parameter of an activation."""
 
 
 class Key(NamedTuple):
@@ -29,6 +34,19 @@ class Key(NamedTuple):
     width: int
     lr: float
     seed: int
+
+
+class Order(NamedTuple):
+    """Names a network that is trained on all rows."""
+
+    activation: str
+    width: int
+    lr: float
+    epochs: int
+    starts: int
+
+    def path(self, folder: Path) -> Path:
+        return folder / "models" / f"{slug(self.activation)}-{self.width}-{digest_of(self)}.npz"
 
 
 def grid(settings: Settings) -> list[Key]:
@@ -48,6 +66,8 @@ class Snapshot:
     """What training needs to go on; empty before the first step and after the last."""
     influences: np.ndarray | None = None
     """(trials, BUCKETS), once it has finished. Format 1 has none."""
+    learned: Sequence[Learned] = ()
+    """For each trial, once it has finished, if the user's activation has parameters."""
 
     @property
     def epoch(self) -> int:
@@ -58,6 +78,7 @@ class Outcome(NamedTuple):
     parameters: int
     curve: np.ndarray
     influences: np.ndarray | None
+    learned: Learned
 
 
 class Store:
@@ -89,7 +110,10 @@ class Store:
         if new:
             keys, counts = [snapshot.keys[n] for n in new], [snapshot.parameters[n] for n in new]
             pulls = None if snapshot.influences is None else snapshot.influences[new]
-            fresh = Snapshot(keys, counts, _widened(*_narrowed(snapshot.curves[new])), {}, pulls)
+            learned = [snapshot.learned[n] for n in new if snapshot.learned]
+            fresh = Snapshot(
+                keys, counts, _widened(*_narrowed(snapshot.curves[new])), {}, pulls, learned
+            )
             _write(self.stacks / name, fresh)
             self._add(fresh)
         (self.checkpoints / name).unlink(missing_ok=True)
@@ -105,7 +129,9 @@ class Store:
 
     def _add(self, snapshot: Snapshot) -> None:
         pulls = repeat(None) if snapshot.influences is None else snapshot.influences
-        outcomes = map(Outcome, snapshot.parameters, snapshot.curves, pulls)
+        outcomes = map(
+            Outcome, snapshot.parameters, snapshot.curves, pulls, snapshot.learned or repeat({})
+        )
         self.finished.update(zip(snapshot.keys, outcomes, strict=True))
 
 
@@ -126,6 +152,8 @@ def _write(path: Path, snapshot: Snapshot) -> None:
         arrays["curves"], arrays["last"] = _narrowed(snapshot.curves)
     if snapshot.influences is not None:
         arrays["influences"] = snapshot.influences
+    if any(snapshot.learned):
+        arrays["learned"] = json.dumps(snapshot.learned)
     # As np.savez_compressed writes it, but at a level that is four times as fast.
     method = ZIP_STORED if snapshot.state else ZIP_DEFLATED
     with replacing(path) as file, ZipFile(file, "w", method, compresslevel=1) as archive:
@@ -157,7 +185,8 @@ def _read(path: Path) -> Snapshot:
             curves = _widened(arrays["curves"], arrays.get("last"))
             curves = _current_measures(curves, arrays["measures"].tolist())
             counts = arrays["parameters"].tolist()
-            return Snapshot(keys, counts, curves, state, arrays.get("influences"))
+            learned = json.loads(str(arrays.get("learned", "[]")))
+            return Snapshot(keys, counts, curves, state, arrays.get("influences"), learned)
     except Exception as error:  # damaged bytes can raise anything in zipfile and NumPy
         raise InputError(
             f"{path} is damaged. Restore it, or delete it and its trials will be trained again."

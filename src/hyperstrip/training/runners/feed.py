@@ -8,7 +8,8 @@ import torch
 from torch import Tensor
 
 from hyperstrip.data.dataset import Data
-from hyperstrip.training.scaling import clipped, fit_scaling
+from hyperstrip.data.outliers import clipped
+from hyperstrip.training.scaling import fit_scaling
 
 _uploaded: WeakKeyDictionary[Data, dict[torch.device, Tensor]] = WeakKeyDictionary()
 
@@ -35,6 +36,11 @@ class Feed:
         if self._data.is_table:
             return clipped(((x - self._mean[:, None]) * self._factor[:, None]).nan_to_num_(0.0))
         return x if x.is_floating_point() else x.float().div_(255)
+
+    def model_inputs(self, x: Tensor, channels_last: bool = False) -> Tensor:
+        """`inputs` as a module takes them. Contiguous by default, since models call `.view`."""
+        x = x if self._data.is_table else x.movedim(-1, -3)
+        return x if channels_last else x.contiguous()
 
     def targets(self, view: int, rows: np.ndarray) -> np.ndarray:
         if self._data.classes:

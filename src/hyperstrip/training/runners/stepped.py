@@ -26,7 +26,7 @@ class SteppedStack(ABC):
         self._step_size = min(recipe.batch_size, len(data.y)) * pixels
         self.epoch, self._step = 0, 0
         self._counts, self._device, self._recipe = counts, device, recipe
-        self._diverged = np.zeros(len(counts), bool)
+        self._diverged, self.halted = np.zeros((2, len(counts)), bool)
         self._loss_and_norm = torch.zeros(2, len(counts), device=device)
 
     @abstractmethod
@@ -73,6 +73,14 @@ class SteppedStack(ABC):
             tensor.copy_(torch.tensor(state[name]))
         self.epoch, self._step = state["place"].tolist()
         self._diverged[:] = state["diverged"]
+
+    def blend(
+        self, chosen: np.ndarray, new: Mapping[str, np.ndarray], old: Mapping[str, np.ndarray]
+    ) -> dict[str, np.ndarray]:
+        """Every tensor of a stack of several has the trials along its first axis."""
+        if chosen.all():
+            return dict(new)
+        return {**new, **{n: np.where(chosen, new[n].T, old[n].T).T for n in self._tensors()}}
 
     def _train_until(self, deadline: float) -> bool:
         """Whether the epoch's last step is behind us."""

@@ -4,10 +4,20 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hyperstrip.data.outliers import FARTHEST
 from hyperstrip.kernels.jit import helper
 from hyperstrip.kernels.simd import LANES, load, sqrt, store, where
-from hyperstrip.training.runners.compiled.step import SHARE, X_BY_FEATURE, X_BY_ROW, Sizes, Y
-from hyperstrip.training.scaling import FARTHEST, Scaling
+from hyperstrip.training.randomness import is_kept
+from hyperstrip.training.runners.compiled.step import (
+    LAYER_ROWS,
+    MASK,
+    SHARE,
+    X_BY_FEATURE,
+    X_BY_ROW,
+    Sizes,
+    Y,
+)
+from hyperstrip.training.scaling import Scaling
 
 
 class Table(NamedTuple):
@@ -30,7 +40,7 @@ class Scratch(NamedTuple):
     truth: np.ndarray
     tally: np.ndarray
     steep: np.ndarray
-    """(member, unit): the number of rows on which the slope is not small."""
+    """(member, layer, unit): the number of rows on which the slope is not small."""
 
 
 @helper
@@ -60,3 +70,23 @@ def transpose(sizes: Sizes, work: np.ndarray) -> None:
         for lane in range(sizes.lanes):
             value = by_row[np.uintp(lane * sizes.pitch + column)]
             by_feature[np.uintp(column * sizes.lanes + lane)] = value
+
+
+@helper
+def fill_masks(
+    seed: int,
+    epoch: int,
+    rows: np.ndarray,
+    dropout: float,
+    units: int,
+    sizes: Sizes,
+    work: np.ndarray,
+) -> None:
+    """The batch's dropout factors, which all of a seed's trials share."""
+    kept = np.float32(1 / (1 - dropout))
+    for layer in range(sizes.depth):
+        mask = work[MASK + LAYER_ROWS * layer]
+        for unit in range(units):
+            for lane in range(rows.size):
+                factor = kept * is_kept(seed, epoch, rows[lane], layer, unit, dropout)
+                mask[np.uintp(unit * sizes.lanes + lane)] = factor

@@ -7,7 +7,7 @@ from hyperstrip.kernels.jit import helper
 from hyperstrip.kernels.simd import LANES, load, splat, store, total, where
 from hyperstrip.training.runners.compiled import step
 from hyperstrip.training.runners.compiled.batch import Scratch, Table, gather, transpose
-from hyperstrip.training.runners.compiled.step import Sizes, forward, shape_of
+from hyperstrip.training.runners.compiled.step import LAYER_ROWS, Sizes, forward, shape_of
 from hyperstrip.training.scoring import score
 from hyperstrip.training.spec import MEASURES
 
@@ -35,7 +35,7 @@ def score_held_out(
             gather(table, rows[start : start + lanes], sizes, work)
             transpose(sizes, work)
             for m in range(members.size):
-                forward(state[members[m].start :], members[m], sizes, work)
+                forward(state[members[m].start :], members[m], sizes, work, np.bool_(False))
                 for at in range(0, min(lanes, stride - start), LANES):
                     store(truth, start + at, load(work[step.Y], at))
                     for c in range(classes):
@@ -56,31 +56,34 @@ def measure_units(
     scratch: Scratch,
     measures: np.ndarray,
 ) -> None:
-    work, steep, rows, lanes = scratch.work, scratch.steep, table.probe, sizes.lanes
+    """Each is the mean over the hidden layers."""
+    work, rows, lanes = scratch.work, table.probe, sizes.lanes
     for start in range(0, rows.size, lanes):
         gather(table, rows[start : start + lanes], sizes, work)
         transpose(sizes, work)
+        is_last = start + lanes >= rows.size
         for m in range(members.size):
-            member = members[m]
+            member, out = members[m], measures[m]
             width, own = member.width, state[member.start :]
-            forward(own, member, sizes, work)
-            shape = shape_of(own, width, sizes)
-            slopes = past = small = splat(0.0)
-            for unit in range(width):
-                large = splat(0.0)
-                for at in range(0, lanes, LANES):
-                    real = where(load(work[step.SHARE], at) > 0.0, 1.0, 0.0)
-                    slope = abs(load(work[step.SLOPE], unit * lanes + at))
-                    slopes += slope * real
-                    small += where(slope < SMALL_SLOPE, real, 0.0)
-                    large += where(slope < SMALL_SLOPE, 0.0, real)
-                    past += where(load(work[step.Z], unit * lanes + at) > shape[2], real, 0.0)
-                steep[m, unit] = total(large) + (steep[m, unit] if start else 0)
-                if start + lanes >= rows.size:
-                    measures[m, _DEAD] += (steep[m, unit] == 0) / width
-            inputs = rows.size * width
-            measures[m, _SLOPE] += total(slopes) / inputs
-            measures[m, _SMALL] += total(small) / inputs
-            measures[m, _PAST] += total(past) / inputs if member.is_cone else np.nan
-            for i in range(3):
-                measures[m, _ALPHA + i] = shape[i] if member.learns_shape else np.nan
+            forward(own, member, sizes, work, np.bool_(False))
+            for layer in range(sizes.depth):
+                shape, steep = shape_of(own, layer, width, sizes), scratch.steep[m, layer]
+                z, slope = work[step.Z + LAYER_ROWS * layer], work[step.SLOPE + LAYER_ROWS * layer]
+                slopes = past = small = splat(0.0)
+                for unit in range(width):
+                    large = splat(0.0)
+                    for at in range(0, lanes, LANES):
+                        real = where(load(work[step.SHARE], at) > 0.0, 1.0, 0.0)
+                        size = abs(load(slope, unit * lanes + at))
+                        slopes += size * real
+                        small += where(size < SMALL_SLOPE, real, 0.0)
+                        large += where(size < SMALL_SLOPE, 0.0, real)
+                        past += where(load(z, unit * lanes + at) > shape[2], real, 0.0)
+                    steep[unit] = total(large) + (steep[unit] if start else 0)
+                    out[_DEAD] += (is_last and steep[unit] == 0) / (width * sizes.depth)
+                inputs = rows.size * width * sizes.depth
+                out[_SLOPE] += total(slopes) / inputs
+                out[_SMALL] += total(small) / inputs
+                out[_PAST] += total(past) / inputs if member.is_cone else np.nan
+                for i in range(3 if is_last else 0):
+                    out[_ALPHA + i] += shape[i] / sizes.depth if member.learns_shape else np.nan

@@ -6,7 +6,7 @@ import numpy as np
 
 from hyperstrip.kernels.jit import helper, kernel
 from hyperstrip.training.randomness import shuffle
-from hyperstrip.training.runners.compiled.batch import Scratch, Table, gather, transpose
+from hyperstrip.training.runners.compiled.batch import Scratch, Table, fill_masks, gather, transpose
 from hyperstrip.training.runners.compiled.epoch_measures import measure_units, score_held_out
 from hyperstrip.training.runners.compiled.step import (
     GRADIENT,
@@ -30,6 +30,7 @@ class NumericRecipe(NamedTuple):
     metric: int
     schedule: int
     weight_decay: float
+    dropout: float
 
 
 def epoch_trainer(change_batch: Any, change_gradient: Any) -> Any:
@@ -48,6 +49,7 @@ def epoch_trainer(change_batch: Any, change_gradient: Any) -> Any:
         extra: Any,
     ) -> None:
         work, order = scratch.work, scratch.order
+        drops, widest = recipe.dropout > 0, scratch.steep.shape[2]
         shuffle(order, table.train, table.seed, epoch)
         steps = float(epoch * -(-order.size // recipe.batch_size))
         for start in range(0, order.size, recipe.batch_size):
@@ -55,6 +57,8 @@ def epoch_trainer(change_batch: Any, change_gradient: Any) -> Any:
             gather(table, rows, sizes, work)
             change_batch(extra, rows, sizes, work)
             transpose(sizes, work)
+            if drops:
+                fill_masks(table.seed, epoch, rows, recipe.dropout, widest, sizes, work)
             steps += 1
             factor = _rate_factor(recipe.schedule, (epoch + start / order.size) / recipe.epochs)
             unbias1 = 1 / (1 - ADAM_BETAS[0] ** steps) * factor
@@ -62,8 +66,8 @@ def epoch_trainer(change_batch: Any, change_gradient: Any) -> Any:
             for m in range(members.size):
                 member = members[m]
                 own = state[member.start : member.stop]
-                forward(own, member, sizes, work)
-                loss = backward(own, member, sizes, work)
+                forward(own, member, sizes, work, drops)
+                loss = backward(own, member, sizes, work, drops)
                 change_gradient(extra, member, own, work)
                 if recipe.weight_decay:
                     decay(own, member.width, sizes, 1 - member.lr * factor * recipe.weight_decay)

@@ -19,6 +19,7 @@ from hyperstrip.training.spec import MEASURES, Recipe, Trial
 
 _CELLS_AT_ONCE = 2**24  # between these Python gets to see a Ctrl-C
 _NOISE_STARTS = 2**16
+_NAMES = ("hidden", "hidden_bias", "output", "output_bias", "log_alpha", "beta", "gamma")
 
 
 class Start(NamedTuple):
@@ -62,11 +63,21 @@ class RegularizedStack(TableStack):
         l2, l1, frozen = (aligned(self._state.size) for _ in range(3))
         for index, (_, start) in enumerate(starts):
             for flat, values in zip((self._state, l2, l1, frozen), start, strict=True):
-                self._fill(flat, index, values)
+                views = self._named(flat, index)
+                for name, value in values.items():
+                    views[name][:] = value
         spread = aligned(self._sizes.pitch)
         spread[: self._sizes.features] = noise
         weights, normals = np.ascontiguousarray(row_weights, np.float32), _normals(len(spread))
         self._regularization = _Regularization(weights, l2, l1, frozen, normals, spread)
+
+    def weights(self, index: int) -> dict[str, np.ndarray]:
+        """One trial's weights by name, as views."""
+        return self._named(self._state, index)
+
+    def _named(self, flat: np.ndarray, index: int) -> dict[str, np.ndarray]:
+        (hidden, output), shapes = self._views(flat, index)
+        return dict(zip(_NAMES, (*hidden, *output, *shapes.T), strict=True))
 
     def train(self) -> None:
         """Run all of the recipe's epochs."""

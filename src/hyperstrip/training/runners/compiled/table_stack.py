@@ -1,8 +1,7 @@
 """The stack that trains built-in activations on a table, on the CPU."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import cache, partial
-from typing import Any
+from functools import partial
 
 import numpy as np
 import torch
@@ -11,13 +10,15 @@ from torch import nn
 from hyperstrip.data.dataset import Data, Split
 from hyperstrip.formulas import STORED_AS
 from hyperstrip.kernels.matmul import aligned, padded
+from hyperstrip.kernels.simd import LANES
 from hyperstrip.kernels.threads import for_each
-from hyperstrip.training.models import from_layers, starting_layers
+from hyperstrip.prediction.architecture import Layer, from_layers
+from hyperstrip.training.models import starting_layers
 from hyperstrip.training.randomness import probe_rows
 from hyperstrip.training.runners.compiled.activate import COMPILED
 from hyperstrip.training.runners.compiled.batch import Scratch, Table
 from hyperstrip.training.runners.compiled.epochs import NumericRecipe, run_epochs
-from hyperstrip.training.runners.compiled.step import MEMBER, WORK_ROWS, Sizes, offsets
+from hyperstrip.training.runners.compiled.step import LAYER_ROWS, MEMBER, Sizes, Z, offsets
 from hyperstrip.training.scaling import Scaling, fit_scaling
 from hyperstrip.training.scoring import auc, new_tally
 from hyperstrip.training.spec import MEASURES, METRICS, SCHEDULES, Recipe, Trial, mark_diverged
@@ -38,64 +39,60 @@ class TableStack:
         batch = min(recipe.batch_size, len(data.y))
         self.epoch, self._trials, self._recipe = 0, trials, recipe
         names = METRICS.index(recipe.metric), SCHEDULES.index(recipe.schedule)
-        self._numbers = NumericRecipe(
-            recipe.epochs, recipe.batch_size, *names, float(recipe.weight_decay)
-        )
-        self._sizes = Sizes(features, padded(features), data.outputs, padded(batch))
-        self.parameters = [
-            (features + 1) * trial.width
-            + (trial.width + 1) * data.outputs
-            + 3 * trial.activation.learns_shape
-            for trial in trials
-        ]
+        shares = float(recipe.weight_decay), float(recipe.dropout)
+        self._numbers = NumericRecipe(recipe.epochs, recipe.batch_size, *names, *shares)
+        self._sizes = Sizes(features, padded(features), data.outputs, padded(batch), recipe.depth)
         self._members = _members(trials, self._sizes)
         self._state = aligned(self._members["stop"][-1])
-        self._diverged = np.zeros(len(trials), bool)
+        self._diverged, self.halted = np.zeros((2, len(trials)), bool)
         self._scored = np.array([[len(rows) > 0 for rows in splits[t.seed][1:]] for t in trials])
         self._tasks = _tasks(data, trials, splits, self._fit_scaling)
-        start = cache(partial(starting_layers, data))
-        for index, trial in enumerate(trials):
-            (hidden, _), (output, _) = start(trial.width, trial.seed)
-            shape = {"beta": 1.0, "gamma": trial.activation.apex or 0.0}
-            self._fill(self._state, index, {"hidden": hidden, "output": output, **shape})
-
-    def weights(self, index: int) -> dict[str, np.ndarray]:
-        """One trial's weights by name, as views."""
-        return self._views(self._state, index)
+        self.parameters = [0] * len(trials)
+        for index in sorted(range(len(trials)), key=lambda index: trials[index].seed):
+            record, (layers, shapes) = trials[index].activation, self._views(self._state, index)
+            for (weight, bias), start in zip(
+                layers, starting_layers(data, trials[index], recipe), strict=True
+            ):
+                weight[:] = start[0]
+                self.parameters[index] += weight.size + bias.size
+            shapes[:] = 0, 1, record.apex or 0
+            self.parameters[index] += shapes.size * record.learns_shape
 
     def network(self, index: int) -> nn.Module:
-        own, record = self.weights(index), self._trials[index].activation
-        activation = record()
-        if record.learns_shape:
-            activation.load_state_dict({n: torch.from_numpy(own[n]) for n in STORED_AS.values()})
-        layers = [(own["hidden"], own["hidden_bias"]), (own["output"], own["output_bias"])]
-        return from_layers(layers, activation, self._recipe.dropout).eval()
+        (layers, shapes), record = self._views(self._state, index), self._trials[index].activation
+        activations = [record() for _ in shapes]
+        for activation, shape in zip(
+            activations, shapes if record.learns_shape else (), strict=False
+        ):
+            values = torch.from_numpy(shape.copy()).split(1)
+            activation.load_state_dict(dict(zip(STORED_AS.values(), values, strict=True)))
+        return from_layers(layers, partial(next, iter(activations)), self._recipe.dropout).eval()
 
-    def _views(self, flat: np.ndarray, index: int) -> dict[str, np.ndarray]:
-        """Names the parts of any array that is laid out as the weights are."""
-        *_, width, start, _, _ = self._members[index].item()
-        second, bias1, bias2, shape, _ = offsets(width, self._sizes)
-        own = flat[start:]
-        return {
-            "hidden": own[:second].reshape(width, -1)[:, : self._sizes.features],
-            "hidden_bias": own[bias1:bias2],
-            "output": own[second:bias1].reshape(-1, width),
-            "output_bias": own[bias2:shape],
-            **{name: own[at : at + 1] for at, name in enumerate(STORED_AS.values(), shape)},
-        }
+    def _views(self, flat: np.ndarray, index: int) -> tuple[list[Layer], np.ndarray]:
+        """One trial's layers and (layers, 3) shapes, in any array laid out as the weights are."""
+        *_, width, first, _, _ = self._members[index].item()
+        own, sizes, layers = flat[first:], self._sizes, []
+        for layer in range(sizes.depth + 1):
+            start, pitch, biases, end = offsets(layer, width, sizes)
+            units = width if layer < sizes.depth else sizes.classes
+            weight = own[start : start + units * pitch].reshape(units, pitch)
+            layers.append((weight[:, : width if layer else sizes.features], own[biases:][:units]))
+        return layers, own[end - 3 * sizes.depth : end].reshape(-1, 3)
 
-    def _fill(self, flat: np.ndarray, index: int, values: Mapping[str, Any]) -> None:
-        views = self._views(flat, index)
-        for name, value in values.items():
-            views[name][:] = value
+    def blend(
+        self, chosen: np.ndarray, new: Mapping[str, np.ndarray], old: Mapping[str, np.ndarray]
+    ) -> dict[str, np.ndarray]:
+        own = np.repeat(chosen, self._members["stop"] - self._members["start"])
+        return {**new, "values": np.where(own, new["values"], old["values"])}
 
     def advance(self, epochs: int, seconds: float = np.inf) -> np.ndarray:
         """An epoch here takes seconds at most, so it never pauses inside one."""
-        measures = np.empty((len(self._members), epochs, len(MEASURES)), np.float32)
+        measures = np.zeros((len(self._members), epochs, len(MEASURES)), np.float32)
 
         def run(task: int) -> None:
             table, members = self._tasks[task]
-            measures[members] = self._run(table, self._members[members], epochs).swapaxes(0, 1)
+            if len(members := members[~self.halted[members]]):
+                measures[members] = self._run(table, self._members[members], epochs).swapaxes(0, 1)
 
         for_each(run, len(self._tasks))
         mark_diverged(measures, self._diverged, self._scored)
@@ -140,10 +137,15 @@ class TableStack:
         return measures
 
 
+def _size(width: int, sizes: Sizes) -> int:
+    """How many numbers a trial's weights take, in whole vectors."""
+    return padded(offsets(sizes.depth, width, sizes)[-1])
+
+
 def _members(trials: Sequence[Trial], sizes: Sizes) -> np.ndarray:
     members, start = np.empty(len(trials), MEMBER), 0
     for index, trial in enumerate(trials):
-        stop = start + 3 * offsets(trial.width, sizes)[-1]
+        stop = start + 3 * _size(trial.width, sizes)
         record = trial.activation
         traits = (
             [one.body for one in COMPILED].index(record.body),
@@ -188,12 +190,16 @@ def _logits(outputs: np.ndarray, classes: int, rows: int) -> np.ndarray:
 
 def new_scratch(table: Table, members: np.ndarray, sizes: Sizes) -> Scratch:
     widest, rows = int(members["width"].max()), padded(max(map(len, table.held_out)))
-    longest = max(sizes.lanes * max(sizes.pitch, widest, sizes.classes), offsets(widest, sizes)[-1])
+    longest = max(
+        sizes.lanes * max(sizes.pitch, padded(widest), sizes.classes), _size(widest, sizes)
+    )
     return Scratch(
-        work=aligned(WORK_ROWS, padded(longest + 1)),  # an odd pitch spreads the cache sets
+        work=aligned(
+            Z + LAYER_ROWS * sizes.depth, longest + LANES
+        ),  # an odd pitch spreads the cache sets
         order=np.empty_like(table.train),
         outputs=aligned(2, len(members), sizes.classes * rows),
         truth=aligned(2, rows),
         tally=new_tally(sizes.classes),
-        steep=aligned(len(members), widest),
+        steep=aligned(len(members), sizes.depth, widest),
     )

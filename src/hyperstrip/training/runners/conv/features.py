@@ -11,7 +11,7 @@ from torch import Tensor
 
 from hyperstrip.data.dataset import Data
 from hyperstrip.kernels.threads import for_each
-from hyperstrip.training.models import KERNEL
+from hyperstrip.prediction.architecture import KERNEL
 from hyperstrip.training.runners.conv import passes
 from hyperstrip.training.runners.conv.layout import (
     FIRST,

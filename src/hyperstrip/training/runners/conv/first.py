@@ -5,7 +5,7 @@ import numpy as np
 from hyperstrip.kernels.jit import helper, inline
 from hyperstrip.kernels.matmul import matmul
 from hyperstrip.kernels.simd import LANES, load, store, where
-from hyperstrip.training.models import KERNEL
+from hyperstrip.prediction.architecture import KERNEL
 from hyperstrip.training.runners.conv.layout import BORDER, FIRST, WINDOW_LANES, Geometry, Scratch
 from hyperstrip.training.runners.conv.pool import pool
 

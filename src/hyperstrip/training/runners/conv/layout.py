@@ -7,7 +7,8 @@ import numpy as np
 
 from hyperstrip.kernels.matmul import aligned
 from hyperstrip.kernels.simd import LANES
-from hyperstrip.training.models import FILTERS, KERNEL, pooled
+from hyperstrip.prediction.architecture import KERNEL
+from hyperstrip.training.models import FILTERS, pooled
 from hyperstrip.training.runners.conv.winograd import PATCH, TILE
 
 FIRST, SECOND = FILTERS

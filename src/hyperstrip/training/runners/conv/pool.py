@@ -4,7 +4,7 @@ import numpy as np
 
 from hyperstrip.kernels.jit import helper
 from hyperstrip.kernels.simd import LANES, load, splat, store, where
-from hyperstrip.training.models import POOL, POOL_STRIDE
+from hyperstrip.prediction.architecture import POOL, POOL_STRIDE
 
 
 @helper

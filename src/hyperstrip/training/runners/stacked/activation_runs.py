@@ -10,6 +10,7 @@ from torch.func import functional_call, vmap
 
 from hyperstrip.activations import Activation
 from hyperstrip.training.measures import slopes_at, unit_measures
+from hyperstrip.training.own_model import marked
 from hyperstrip.training.randomness import seeded
 from hyperstrip.training.spec import Trial
 
@@ -73,7 +74,7 @@ def trained_layer(trial: Trial, learned: Tensor) -> nn.Module:
     layer = _make(trial.activation, trial.seed)
     values = {name: rows[0] for name, rows in _unpack(layer, learned[None]).items()}
     layer.load_state_dict(values, strict=False)
-    return layer
+    return marked(layer)
 
 
 def _make(activation: Activation, seed: int) -> nn.Module:
@@ -95,6 +96,6 @@ def _unpack(layer: nn.Module, flat: Tensor) -> dict[str, Tensor]:
 
 def _apply(layer: nn.Module, learned: dict[str, Tensor], z: Tensor) -> Tensor:
     z = z.clone()  # the layer may work in place
-    if learned:
+    if learned or not z.is_cpu:  # under vmap a cone is its formula, which a CUDA graph can hold
         return vmap(partial(functional_call, layer))(learned, z)
     return layer(z.flatten(0, 1)).reshape(z.shape)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from functools import cache
+from functools import partial
 
 import numpy as np
 import torch
@@ -10,70 +10,82 @@ from torch import Tensor, nn
 from torch.nn.functional import conv2d, max_pool2d
 
 from hyperstrip.data.dataset import Data
-from hyperstrip.training.models import (
-    KERNEL,
-    POOL,
-    POOL_STRIDE,
-    from_layers,
-    starting_layers,
-    weight_shapes,
-)
+from hyperstrip.prediction.architecture import KERNEL, POOL, POOL_STRIDE, from_layers
+from hyperstrip.training.models import starting_layers, weight_shapes
 from hyperstrip.training.runners.conv.features import FusedFeatures, can_fuse
 from hyperstrip.training.runners.stacked.activation_runs import StackedActivations, trained_layer
 from hyperstrip.training.spec import Recipe, Trial
 
 
 class StackedNetwork:
+    fewest_rows = 1
+
     def __init__(self, data: Data, trials: Sequence[Trial], recipe: Recipe) -> None:
-        self._trials, self._layers = trials, weight_shapes(data, trials[0].width)
-        self._data, self._dropout = data, recipe.dropout
+        self._trials, self._layers = trials, weight_shapes(data, trials[0].width, recipe.depth)
+        self._data, self._recipe = data, recipe
         self._dtype = torch.bfloat16 if recipe.precision == "bf16" else torch.float32
         self._activations = StackedActivations(trials, torch.device(recipe.device))
         self._shapes = [part for shape in self._layers for part in (shape, shape[:1])]
         self._sizes = [math.prod(shape) for shape in self._shapes]
-        self.parameters = [sum(self._sizes) + own for own in self._activations.sizes]
+        self.parameters = [sum(self._sizes) + recipe.depth * own for own in self._activations.sizes]
+        self._learned = [self._activations.start.shape[1]] * recipe.depth
         self._fused = [FusedFeatures(data.x.shape[1:]) for _ in trials if can_fuse(data, recipe)]
 
     def starting_weights(self) -> Tensor:
-        @cache
-        def start(seed: int) -> Tensor:
-            layers = starting_layers(self._data, self._trials[0].width, seed)
-            return torch.from_numpy(np.concatenate([a.ravel() for layer in layers for a in layer]))
-
-        weights = torch.stack([start(trial.seed) for trial in self._trials])
-        return torch.cat([weights, self._activations.start], dim=1)
+        starts = (starting_layers(self._data, trial, self._recipe) for trial in self._trials)
+        rows = [np.concatenate([a.ravel() for layer in own for a in layer]) for own in starts]
+        learned = [self._activations.start] * self._recipe.depth
+        return torch.cat([torch.from_numpy(np.stack(rows)), *learned], dim=1)
 
     def decayed(self) -> Tensor:
         """For each column of the weights, 1 where weight decay applies and else 0."""
         flags = [*(len(shape) > 1 for shape in self._shapes), False]
-        return torch.from_numpy(np.repeat(flags, [*self._sizes, self._activations.start.shape[1]]))
+        return torch.from_numpy(np.repeat(flags, [*self._sizes, sum(self._learned)]))
 
     def module(self, weights: Tensor, index: int) -> nn.Module:
         """One trial's row of `weights` as an ordinary network."""
-        *parts, learned = (part[index] for part in self._unpack(weights))
+        parts, learned = ([part[index] for part in own] for own in self._unpack(weights))
         layers = [(w.numpy(), b.numpy()) for w, b in zip(parts[::2], parts[1::2], strict=True)]
-        activation = trained_layer(self._trials[index], learned)
-        return from_layers(layers, activation, self._dropout).eval()
+        activations = (trained_layer(self._trials[index], own) for own in learned)
+        return from_layers(layers, partial(next, activations), self._recipe.dropout).eval()
 
     def __call__(self, weights: Tensor, x: Tensor, keep: Tensor | None = None) -> Tensor:
-        """(trials, rows, outputs). `keep` multiplies the hidden units: it is the dropout mask."""
-        *early, output, bias, learned = self._unpack(weights)
-        hidden = self._activations(self._hidden_inputs(early, x), learned)
-        hidden = hidden if keep is None else hidden * keep
-        return torch.baddbmm(bias[..., None], output, hidden.mT).mT
+        """(trials, rows, outputs). `keep` is the dropout mask, (trials, rows, layers, units)."""
+        return self._forward(*self._unpack(weights), x, keep)[-1]
 
     def measure_units(self, weights: Tensor, batches: Iterable[Tensor], rows: np.ndarray) -> Tensor:
-        """Each trial's measures, on its first `rows` of the batches."""
-        *early, _, _, learned = self._unpack(weights)
-        z = torch.cat([self._hidden_inputs(early, x) for x in batches], dim=1)
+        """Each trial's measures on its first `rows` of the batches, as the mean over its layers."""
+        parts, learned = self._unpack(weights)
+        inputs = zip(*(self._forward(parts, learned, x, None)[:-1] for x in batches), strict=True)
         counts, which = np.unique(rows, return_inverse=True)
-        measures = torch.stack([self._activations.measure(z[:, :n], learned) for n in counts])
-        return measures[which.tolist(), list(range(len(z)))]
+        measures = [
+            torch.stack(
+                [self._activations.measure(torch.cat(z, dim=1)[:, :n], own) for n in counts]
+            )
+            for z, own in zip(inputs, learned, strict=True)
+        ]
+        return torch.stack(measures).mean(0)[which.tolist(), list(range(len(weights)))]
 
-    def _unpack(self, weights: Tensor) -> list[Tensor]:
-        *parts, learned = weights.split([*self._sizes, self._activations.start.shape[1]], dim=1)
-        shaped = (part.unflatten(1, shape) for part, shape in zip(parts, self._shapes, strict=True))
-        return [*shaped, learned]
+    def _forward(
+        self, parts: list[Tensor], learned: list[Tensor], x: Tensor, keep: Tensor | None
+    ) -> list[Tensor]:
+        """The inputs of each hidden layer's activation, and then the outputs."""
+        first = len(parts) - 2 * len(learned)
+        found = [self._hidden_inputs(parts[:first], x)]
+        for layer, own in enumerate(learned):
+            weight, bias = parts[first + 2 * layer : first + 2 * layer + 2]
+            hidden = self._activations(found[-1], own)
+            hidden = hidden if keep is None else hidden * keep[:, :, layer]
+            found.append(torch.baddbmm(bias[..., None], weight, hidden.mT).mT)
+        return found
+
+    def _unpack(self, weights: Tensor) -> tuple[list[Tensor], list[Tensor]]:
+        """The layers' weights and biases in turn, and each activation's parameters."""
+        parts = weights.split([*self._sizes, *self._learned], dim=1)
+        shaped = [
+            part.unflatten(1, shape) for part, shape in zip(parts, self._shapes, strict=False)
+        ]
+        return shaped, list(parts[len(shaped) :])
 
     def _hidden_inputs(self, layers: Sequence[Tensor], x: Tensor) -> Tensor:
         """In fp32: the activation under test and the last layer are too small to gain from less."""

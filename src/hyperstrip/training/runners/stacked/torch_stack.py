@@ -1,6 +1,7 @@
 """The stack that trains built-in models of one width through torch."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -29,8 +30,8 @@ class TorchStack(SteppedStack):
         self._view_of = np.array([list(self._splits).index(trial.seed) for trial in trials])
         self._views = torch.from_numpy(self._view_of).to(self._device)
         trains = {seed: split.train for seed, split in self._splits.items()}
-        self._batches = Batches(data, trains, trials[0].width, recipe)
-        self._network = StackedNetwork(data, trials, recipe)
+        self._network = self._new_network(data, trials)
+        self._batches = Batches(data, trains, trials[0].width, recipe, self._network.fewest_rows)
         self.parameters = self._network.parameters
         self.weights = self._network.starting_weights().to(self._device).requires_grad_()
         decay = recipe.weight_decay * self._network.decayed().to(self._device)
@@ -38,12 +39,18 @@ class TorchStack(SteppedStack):
         self._adam = StackedAdam(self.weights, rates, decay if recipe.weight_decay else None)
         self._at_once = TABLE_ROWS_AT_ONCE if data.is_table else recipe.batch_size
         # A user's activation may wait on the device, which a graph cannot hold.
-        built_in = all(trial.activation.own is None for trial in trials)
-        self._capture = self._device.type == "cuda" and built_in
+        built_in = recipe.model is None and all(trial.activation.own is None for trial in trials)
+        self._capture = self._device.type == "cuda" and built_in and recipe.runner == "fastest"
         self._replay: Callable[[], None] | None = None
 
     def network(self, index: int) -> nn.Module:
         return self._network.module(self.weights.detach().cpu(), index)
+
+    def _new_network(self, data: Data, trials: Sequence[Trial]) -> Any:
+        return StackedNetwork(data, trials, self._recipe)
+
+    def _training_outputs(self, x: Tensor, keep: Tensor | None) -> Tensor:
+        return self._network(self.weights, x, keep)
 
     def _tensors(self) -> dict[str, Tensor]:
         return self._adam.state
@@ -61,7 +68,7 @@ class TorchStack(SteppedStack):
         x, y, real, factor, keep = self._batches.take(self._views)
         count = real.sum(1, keepdim=True)
         with torch.enable_grad():
-            losses = row_losses(self._network(self.weights, x, keep), y) * real
+            losses = row_losses(self._training_outputs(x, keep), y) * real
             # A sum over trials, so that each has the gradient that it would have alone.
             (gradient,) = torch.autograd.grad((losses / count.clamp(min=1)).sum(), self.weights)
         self._adam.step(gradient, (count > 0).float(), factor)

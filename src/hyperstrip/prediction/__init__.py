@@ -1,0 +1,1 @@
+"""A trained network with its encoder: it predicts, saves and loads without the engine."""
