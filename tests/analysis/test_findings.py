@@ -45,20 +45,19 @@ def test_all_four_verdicts_in_words():
         ["activation", "baseline", "width", "difference", "low", "high", "p_adjusted", "verdict"]
     )
     assert found.headline == "cone beats relu at width 4."
-    assert found.sentences[2] == "gelu is equivalent to relu at width 4 (within 1.0 points)."
-    smallest = 100 * found.verdicts["detectable"][3]
-    assert f"smallest detectable difference {smallest:.1f} points" in found.sentences[3]
+    assert found.recommendation.startswith("Use cone at width 4: test accuracy 85.1%, against 80.")
+    assert found.sentences[2] == "gelu does not help here: it gains at most 0.1 points on relu."
+    most = 100 * found.verdicts["high"][3]
+    assert f"is undecided: it may gain up to {most:.1f} points" in found.sentences[3]
     assert "seed noise alone" in str(found)
     assert "seed noise alone" not in str(analyse(table, None, RESPLIT))
 
 
-def test_activations_with_nothing_to_tell_share_a_sentence():
-    found = analyse(trials({"relu": 0.8, "cone": 0.8, "identity": 0.8}, noise=0.05), None, FIXED)
-    least, most = sorted(100 * found.verdicts["detectable"])
-    assert found.sentences == [
-        "cone and identity (control) are inconclusive at width 4 "
-        f"(smallest detectable difference {least:.1f} to {most:.1f} points)."
-    ]
+def test_the_choice_rests_on_validation_and_prefers_a_narrow_baseline():
+    means = {("relu", 4, 0.01): 0.8, ("relu", 8, 0.01): 0.801, ("cone", 4, 0.01): (0.802, 0.9)}
+    assert analyse(trials(means), None, FIXED).choice == ("relu", 4)
+    means["cone", 8, 0.01] = (0.85, 0.7)
+    assert analyse(trials(means), None, FIXED).choice == ("cone", 8)
 
 
 def test_without_validation_scores_a_rate_that_diverges_is_not_chosen():
@@ -155,10 +154,10 @@ def test_a_rate_that_diverges_is_not_chosen(design):
 def test_degenerate_studies(design):
     table = trials({"relu": 0.8, "cone": 0.8}, noise=0)
     cases = [
-        (table, ["equivalent"], "Keep relu"),
+        (table, ["equivalent"], "No other activation gains"),
         (table.query("seed == 0"), ["inconclusive"], "No verdict from 1 paired seed:"),
         (diverge(table, "seed >= 0"), ["inconclusive"], "every trial diverged"),
-        (diverge(table, "activation == 'cone'"), ["worse"], "Keep relu"),
+        (diverge(table, "activation == 'cone'"), ["worse"], "No other activation gains"),
         (table.query("activation == 'relu'"), [], "nothing to compare"),
         (table.assign(test_accuracy=np.nan), ["inconclusive"], "0 paired seeds"),
     ]
@@ -171,8 +170,8 @@ def test_degenerate_studies(design):
 
 def test_networks_that_learned_nothing_are_named():
     one = analyse(trials({"relu": 0.45, "cone": 0.8}), None, FIXED)
-    assert "No better than a constant prediction (50.0%): relu at width 4." in one.caveats
-    assert "No network beats" in str(analyse(trials({"relu": 0.45, "cone": 0.4}), None, FIXED))
+    assert "45.0% for relu at its best and 50.0% for a constant" in one.recommendation
+    assert "no network beats" in str(analyse(trials({"relu": 0.45, "cone": 0.4}), None, FIXED))
 
 
 def test_only_shared_seeds_are_paired():
@@ -227,12 +226,12 @@ def test_the_global_generator_is_left_alone():
 def test_a_mean_that_a_few_seeds_spoil_is_explained(sign):
     design = Design("accuracy", chance=0.0, own_scale=Scale("fit", 0.01, sign))
     table = trials({"relu": 0.5 * sign, "cone": 0.5 * sign}, noise=1e-5)
+    table.loc[table["activation"] == "relu", "test_accuracy"] -= 0.001 * sign
     assert "very poor" not in str(analyse(table, None, design))
     table.loc[table.index[-1], "test_accuracy"] = -12 * sign
     said = str(analyse(table, None, design))
     median, worst = ("0.500", "−12.000") if sign > 0 else ("−0.500", "12.000")
     assert f"mean of cone at width 4. Its median is {median} and the worst {worst}." in said
-    assert "constant prediction" not in said
 
 
 def test_networks_that_predict_the_large_class_get_no_advice_to_keep_the_baseline():
@@ -241,6 +240,6 @@ def test_networks_that_predict_the_large_class_get_no_advice_to_keep_the_baselin
     table = trials({"relu": rounded, "cone": rounded}, noise=0)
     found = analyse(table, None, Design("accuracy", chance=178 / 180))
     assert found.headline.startswith("No verdict: no network beats a constant")
-    assert "No network beats a constant prediction (98.9%)" in found.caveats[0]
-    assert "balanced_accuracy or auc" in found.caveats[1]
+    assert "Use " not in found.recommendation
+    assert "balanced_accuracy or auc" in found.caveats[0]
     assert "balanced_accuracy" not in str(analyse(table, None, FIXED))

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from hyperstrip.analysis.design import Design
-from hyperstrip.analysis.findings import analyse
+from hyperstrip.analysis.findings import analyse, analyse_suite
 from hyperstrip.paper import claims, slopes
 from hyperstrip.paper.protocols import PROTOCOLS
 from hyperstrip.paper.sections import scope
@@ -81,13 +81,12 @@ def test_one_small_slope_in_twenty_refutes_never():
 )
 def test_fewer_strips_is_tested_across_tables(cone, count, outcome):
     table = findings(seeds=3, widths=(4, 8), cone={"final": cone})
-    assert claims.fewer_strips(dict.fromkeys("abcdefgh"[:count], table)).outcomes == {
-        "cone": outcome
-    }
+    suite = analyse_suite(dict.fromkeys("abcdefgh"[:count], table))
+    assert claims.fewer_strips(suite).outcomes == {"cone": outcome}
 
 
 def test_without_cones_or_tables_every_claim_is_inconclusive():
-    tested = claims.all_claims(findings(gelu={}), {})
+    tested = claims.all_claims(findings(gelu={}), None)
     assert [claim.summary.split(",")[0] for claim in tested] == ["inconclusive"] * 4
 
 

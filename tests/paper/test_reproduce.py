@@ -6,7 +6,6 @@ import pytest
 import hyperstrip as hs
 from hyperstrip.cli import main
 from hyperstrip.data.dataset import Data
-from hyperstrip.paper import table_studies
 
 pytestmark = pytest.mark.slow
 
@@ -17,7 +16,7 @@ def command(tmp_path, monkeypatch, capsys):
     x, y = rng.integers(0, 256, (96, 8, 8, 3), np.uint8), np.arange(96) % 2
     images = Data(x, y, ("a", "b"), "images", test=np.arange(64, 96))
     monkeypatch.setattr("hyperstrip.data.sources.load_named", lambda *_: images)
-    monkeypatch.setattr(table_studies, "_BUNDLED", ("iris",))
+    monkeypatch.setattr("hyperstrip.paper.reproduce._BUNDLED", ("iris",))
     monkeypatch.chdir(tmp_path)
 
     def run(line):
@@ -48,7 +47,7 @@ def test_a_narrowed_protocol_reports_on_every_claim(command, tmp_path, real_tabl
 
     report = tmp_path / "out" / "report.html"
     page = report.read_text("utf-8")
-    for text in ("not the full protocol", *(f"Claim {n}." for n in range(1, 5)), "of 2 tables"):
+    for text in ("not the full protocol", *(f"Claim {n}." for n in range(1, 5)), "of 3 tables"):
         assert text in page
         assert text in printed or "tables" in text
     assert "Tables 2 to 4" in page

@@ -58,7 +58,7 @@ def test_the_verdict_comes_first_and_the_evidence_follows(visit, study):
     extra = Section("Extra", ["Words", pd.DataFrame({"a": [1]}), plots.seeds(study.findings)])
     page = visit(render(study, [extra]))
     assert page.locator("h1, h2").all_inner_texts() == [
-        study.findings.headline,
+        study.findings.recommendation.removesuffix(f" {study.findings.headline}"),
         "Extra",
         "Score against width",
         "Fewer neurons? Fewer epochs?",
@@ -133,5 +133,5 @@ def test_odd_studies_draw_cleanly(visit, make_study, options):
     study = make_study(**options)
     html = render(study)
     assert not re.search(r"\b(nan|inf|None|NA)\b", html)
-    assert visit(html).locator("h1").inner_text() == study.findings.headline
+    assert study.findings.recommendation.count(visit(html).locator("h1").inner_text()) == 1
     assert ("Learned α" in html) == ("names" not in options and "seed >= 0" not in options.values())

@@ -114,7 +114,9 @@ def test_a_fault_on_a_worker_is_one_line(dask, run, write_module):
 
 
 def test_the_device_is_the_workers(dask, run, monkeypatch):
-    monkeypatch.setattr("hyperstrip.training.engine.choose_hardware", lambda *_: ("tpu", "fp32"))
+    monkeypatch.setattr(
+        "hyperstrip.training.engine.choose_hardware", lambda *_: ("tpu", "fp32", "")
+    )
     assert run(cluster=dask[0], device=None).settings["device"] in ("cpu", "cuda")
 
 

@@ -28,9 +28,9 @@ def test_a_larger_batch_gets_more_epochs():
     assert settings(3000, batch_size=512)["epochs"] > 4 * settings(3000, batch_size=32)["epochs"]
 
 
-def test_only_a_resplit_table_gets_thirty_seeds():
+def test_tables_get_thirty_seeds_and_images_ten():
     cases = [{}, {"test": np.array([3])}, {"shape": (4, 8, 8, 3)}]
-    assert [settings(100, **case)["seeds"] for case in cases] == [30, 10, 10]
+    assert [settings(100, **case)["seeds"] for case in cases] == [30, 30, 10]
 
 
 @pytest.mark.parametrize(

@@ -109,7 +109,9 @@ def test_a_second_ctrl_c_stops_at_once_and_the_last_checkpoint_stands(run, watch
 
 def test_a_checkpoint_survives_another_plan(run, watch, monkeypatch):
     interrupt(run, watch)
-    monkeypatch.setattr(trainer.engine, "plan_stacks", lambda _, trials, __: [[t] for t in trials])
+    monkeypatch.setattr(
+        trainer.engine, "plan_stacks", lambda _, trials, __, *notes: [[t] for t in trials]
+    )
     assert len(run(seeds=3).trials) == 6
     assert watch.epochs == 4 * 1 + 2 * 3
 

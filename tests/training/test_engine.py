@@ -9,7 +9,7 @@ import torch
 from torch import nn
 
 from hyperstrip.errors import InputError
-from hyperstrip.training import engine
+from hyperstrip.training import engine, hardware
 from hyperstrip.training.runners.plain import PlainStack
 from hyperstrip.training.runners.stacked.torch_stack import TorchStack
 from hyperstrip.training.spec import Recipe
@@ -45,8 +45,20 @@ def test_bf16_is_chosen_only_where_it_is_fast(bench, monkeypatch, kind, capabili
     data = getattr(bench, kind)()
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: capability)
-    assert engine.choose_hardware(data) == ("cuda", precision)
-    assert engine.choose_hardware(data, "CPU") == ("cpu", "fp32")
+    monkeypatch.setattr(
+        hardware, "usable_device", lambda name, _: (torch.device(name or "cuda"), "")
+    )
+    assert engine.choose_hardware(data, "cuda") == ("cuda", precision, "")
+    assert engine.choose_hardware(data)[0] == ("cpu" if kind == "table" else "cuda")
+    assert engine.choose_hardware(data, "cpu") == ("cpu", "fp32", "")
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="the GPU here works")
+def test_a_gpu_that_cannot_run_is_passed_over_with_a_note(bench, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    device, precision, note = engine.choose_hardware(bench.images())
+    assert (device, precision) == ("cpu", "fp32")
+    assert note.startswith("Using the CPU, as cuda cannot be used")
 
 
 @pytest.mark.parametrize("name", ["tpu", "cuda:99"])

@@ -1,4 +1,4 @@
-"""Speed changes no answer: every stack follows torch.nn and torch.optim.Adam."""
+"""Speed changes no answer: every stack follows torch.nn and torch.optim.AdamW."""
 
 from dataclasses import replace
 
@@ -33,7 +33,7 @@ def by_hand(data, trial, train, recipe):
         x = x / (1 + (x / 5) ** 2).sqrt()
     else:
         x = x.permute(0, 3, 1, 2) / 255
-    model = built_in_model(data, trial.activation, trial.width, trial.seed)
+    model = built_in_model(data, trial, recipe)
     optimizer, steps = torch.optim.Adam(model.parameters(), trial.lr), 0
     for epoch in range(recipe.epochs):
         for rows in torch.tensor(epoch_order(train, trial.seed, epoch)).split(recipe.batch_size):
@@ -60,7 +60,8 @@ def test_a_table_trial_ends_on_the_weights_of_a_plain_loop(bench, device, name):
 
     compiled = bench.open(data, trials, recipe, TableStack)
     compiled.advance(5)
-    found = np.concatenate([part.ravel() for part in list(compiled.weights(1).values())[:4]])
+    layers = compiled.network(1)[::2]
+    found = np.concatenate([p.detach().flatten() for p in layers.parameters()])
     np.testing.assert_allclose(found, expected, atol=1e-5)
 
 
@@ -98,13 +99,15 @@ def test_grouped_convolutions_follow_the_plain_runner(bench, monkeypatch):
     width=st.integers(1, 19),
     classes=st.sampled_from([0, 2, 3, 18]),
     batch_size=st.integers(7, 300),
+    depth=st.integers(1, 3),
+    dropout=st.sampled_from([0.0, 0.3]),
     metric=st.sampled_from(["accuracy", "balanced_accuracy", "auc", "log_loss"]),
 )
 def test_every_runner_reports_the_same_measures(
-    bench, name, columns, width, classes, batch_size, metric
+    bench, name, columns, width, classes, batch_size, depth, dropout, metric
 ):
     data = bench.table(columns=columns, classes=classes, missing=0)
-    recipe = Recipe(2, batch_size, metric if classes else "r2")
+    recipe = Recipe(2, batch_size, metric if classes else "r2", dropout, depth=depth)
     stacks = [
         bench.open(data, [bench.trial(name, width)], recipe, runner)
         for runner in (PlainStack, TableStack, TorchStack)
@@ -135,12 +138,13 @@ def test_bf16_convolutions_stay_near_fp32(bench, device):
 
 @pytest.mark.parametrize("runner", [PlainStack, TorchStack, TableStack])
 @pytest.mark.parametrize("schedule", ["constant", "linear", "cosine"])
-def test_every_runner_hands_back_the_network_that_adamw_trains(bench, runner, schedule):
+@pytest.mark.parametrize("depth", [1, 3])
+def test_every_runner_hands_back_the_network_that_adamw_trains(bench, runner, schedule, depth):
     data, trial = bench.table(rows=160), bench.trial("parameterized_cone", lr=0.02)
-    recipe = Recipe(7, 32, weight_decay=0.5, schedule=schedule)
+    recipe = Recipe(7, 32, weight_decay=0.5, schedule=schedule, depth=depth, init="suited")
     train = bench.split(data, 0).train
     x = Feed(data, [train], torch.device("cpu")).inputs(torch.arange(160)[None])[0]
-    model = built_in_model(data, trial.activation, trial.width, trial.seed)
+    model = built_in_model(data, trial, recipe)
     groups = [
         {"params": [p for p in model.parameters() if p.ndim > 1]},
         {"params": [p for p in model.parameters() if p.ndim == 1], "weight_decay": 0},
@@ -172,11 +176,3 @@ def test_an_image_network_scores_what_its_stack_reported(bench):
     logits = stack.network(1)(torch.tensor(data.x[test]).permute(0, 3, 1, 2) / 255)
     loss = nn.functional.cross_entropy(logits, torch.tensor(data.y[test]))
     assert loss.item() == pytest.approx(reported, rel=1e-4)
-
-
-def test_dropout_masks_are_the_same_in_every_runner(bench):
-    data, recipe = bench.table(), Recipe(3, 16, dropout=0.4)
-    plain, stacked = (
-        bench.open(data, [bench.trial()], recipe, r) for r in (PlainStack, TorchStack)
-    )
-    np.testing.assert_allclose(stacked.advance(3), plain.advance(3), rtol=1e-3, atol=1e-4)

@@ -51,8 +51,9 @@ def test_dropout_masks_differ_by_seed_and_epoch_and_keep_the_mean(bench):
 @pytest.mark.parametrize(
     ("kind", "runner"), [("table", TableStack), ("table", TorchStack), ("images", TorchStack)]
 )
-def test_a_diverged_trial_leaves_its_neighbours_unchanged(bench, device, kind, runner):
-    data, recipe = getattr(bench, kind)(), Recipe(3, 16, device=device)
+@pytest.mark.parametrize("options", [{}, {"depth": 2, "dropout": 0.2, "weight_decay": 0.1}])
+def test_a_diverged_trial_leaves_its_neighbours_unchanged(bench, device, kind, runner, options):
+    data, recipe = getattr(bench, kind)(), Recipe(3, 16, device=device, **options)
 
     def run(lr):
         trials = [bench.trial("parabolic_cone", lr=rate) for rate in (0.001, lr, 0.002)]
@@ -74,6 +75,8 @@ def normalized(activation, width):
     [
         ("table", {}),
         ("table", {"dropout": 0.3}),
+        ("table", {"depth": 3, "weight_decay": 0.1, "schedule": "cosine"}),
+        ("table", {"early_stopping": True}),
         ("table", {"model": normalized}),
         ("images", {"dropout": 0.3}),
     ],
@@ -91,9 +94,11 @@ def test_a_restored_stack_goes_on_exactly(bench, device, kind, options):
     np.testing.assert_allclose(second.advance(3), whole.advance(4)[:, 1:], rtol=tolerance)
 
 
+@pytest.mark.parametrize("count", [1, 2])
 @pytest.mark.parametrize("options", [{"dropout": 0.3}, {"model": normalized}])
-def test_a_stack_can_be_saved_and_restored_inside_an_epoch(bench, options):
-    data, recipe, trials = bench.table(), Recipe(2, 7, **options), [bench.trial()]
+def test_a_stack_can_be_saved_and_restored_inside_an_epoch(bench, options, count):
+    data, recipe = bench.table(), Recipe(2, 5, schedule="cosine", **options)
+    trials = [bench.trial(nn.PReLU, seed=seed) for seed in range(count)]
     stack, curves = bench.open(data, trials, recipe), []
     while stack.epoch < 2:
         curves.append(stack.advance(1, seconds=0))

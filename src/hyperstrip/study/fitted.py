@@ -45,7 +45,13 @@ def orders_for(cells: Iterable[Cell], findings: Evidence, settings: Settings) ->
     rates = findings.scores.set_index(CELL)["lr"]
     epochs: Any = dict.fromkeys(rates.index, settings.epochs)
     if settings.early_stopping and findings.curves is not None:
-        kept = findings.curves.sort_values(["val_loss", "epoch"]).drop_duplicates(TRIAL)
+        # The last epoch repeats the best one's loss, but is stored more exactly.
+        losses = findings.curves["val_loss"].clip(upper=1e4).astype(np.float16).astype(float)
+        kept = (
+            findings.curves.assign(loss=losses)
+            .sort_values(["loss", "epoch"])
+            .drop_duplicates(TRIAL)
+        )
         epochs = kept.groupby(CELL, observed=True)["epoch"].median()
     # A narrow network can settle in a poor minimum. More starts add little to a large study.
     starts = int(np.clip(settings.seeds * len(settings.lr) // TRIALS_A_START, 1, MOST_STARTS))
@@ -56,11 +62,13 @@ def orders_for(cells: Iterable[Cell], findings: Evidence, settings: Settings) ->
 
 
 def train_missing(
-    folder: Path, orders: Sequence[Order], train: Callable[[list[Order]], dict[Order, bytes]]
+    folder: Path, orders: Sequence[Order], train: Callable[[list[Order]], list[bytes]]
 ) -> None:
     """The caller holds the folder's lock."""
     if missing := [order for order in orders if not order.path(folder).exists()]:
-        for order, content in train(missing).items():
+        for order, content in zip(missing, train(missing), strict=True):
+            if not content:
+                continue
             with replacing(order.path(folder)) as file:
                 file.write(content)
 
@@ -116,7 +124,7 @@ def fitted_model(
     return load_model(order.path(folder), model=candidates.model, activation=own, backbone=backbone)
 
 
-def _train_now(order: Order, record: Record, held: Ingredients) -> dict[Order, bytes]:
+def _train_now(order: Order, record: Record, held: Ingredients) -> list[bytes]:
     from hyperstrip.study.execution.refit import refit
     from hyperstrip.study.execution.trainer import Trainer, survey
 

@@ -126,7 +126,7 @@ def _trained(
 ) -> Iterator[_Finished]:
     """The locked folder, once it holds every trial that was asked for."""
     with _machines(request.cluster, data) as machines:
-        run, trainer, notes = _settled(data, request, machines)
+        run, trainer, notes = settle(data, request, machines)
         call = partial(machines.call, trainer)
         with claim(out, run, partial(call, Trainer.starting_weights)) as folder:
             stacks = _remaining(folder, trainer, machines, notes)
@@ -182,7 +182,7 @@ def _machines(cluster: Any, data: Data) -> AbstractContextManager[Local | Cluste
     return connect(cluster, data)
 
 
-def _settled(
+def settle(
     data: Data, request: Request, machines: Local | Cluster
 ) -> tuple[Record, Trainer, list[str]]:
     """The run's record, a trainer that has shown that it works, and what to say of both."""
@@ -208,7 +208,7 @@ def _settled(
         runner, faults = machines.call(trainer, Trainer.proven_runner, settings.widths[0])
         if runner is None and device != "cpu":
             on_cpu = replace(request, settings=replace(asked, device="cpu"))
-            run, trainer, notes = _settled(data, on_cpu, machines)
+            run, trainer, notes = settle(data, on_cpu, machines)
             return run, trainer, [*faults, "Going on with the CPU", *notes]
         trainer = trainer.with_runner(runner or "plain")
         notes += faults and [*faults, f"Going on with the {trainer.recipe.runner} runner"]

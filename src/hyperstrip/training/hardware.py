@@ -1,7 +1,7 @@
 """The device, the precision and the memory that a study can count on."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, cast
 
 import psutil
@@ -48,19 +48,37 @@ def usable_device(name: str | None, needed: int = 0) -> tuple[torch.device, str]
 
 @contextmanager
 def without_tf32() -> Iterator[None]:
-    """By default cuDNN rounds fp32 inputs to 10 bits, and users may ask the same of products."""
+    """By default cuDNN rounds fp32 inputs to 10 bits, and users may ask the same of products.
+
+    torch has an old and a new set of switches, and refuses to read the old once they disagree.
+    """
     cudnn, mkldnn = cast(Any, torch.backends.cudnn), cast(Any, torch.backends.mkldnn)
-    switches = (cudnn.conv, cudnn.rnn, torch.backends.cuda.matmul, mkldnn.conv, mkldnn.matmul)
-    rounding = [(s, s.fp32_precision) for s in switches if s.fp32_precision not in ("ieee", "none")]
-    try:
-        for switch, _ in rounding:
-            switch.fp32_precision = "ieee"
+
+    def restore(switch: Any, before: str) -> None:
+        switch.fp32_precision = "none"  # it may have come from torch.backends.fp32_precision
+        if switch.fp32_precision != before:
+            switch.fp32_precision = before
+
+    with ExitStack() as undo:
+        with suppress(RuntimeError):
+            if cudnn.allow_tf32:
+                undo.callback(setattr, cudnn, "allow_tf32", True)
+                cudnn.allow_tf32 = False
+        with suppress(RuntimeError):
+            if (level := torch.get_float32_matmul_precision()) != "highest":
+                undo.callback(torch.set_float32_matmul_precision, level)
+                torch.set_float32_matmul_precision("highest")
+        for switch in (
+            cudnn.conv,
+            cudnn.rnn,
+            torch.backends.cuda.matmul,
+            mkldnn.conv,
+            mkldnn.matmul,
+        ):
+            if switch.fp32_precision not in ("ieee", "none"):
+                undo.callback(restore, switch, switch.fp32_precision)
+                switch.fp32_precision = "ieee"
         yield
-    finally:
-        for switch, before in rounding:
-            switch.fp32_precision = "none"  # it may have come from torch.backends.fp32_precision
-            if switch.fp32_precision != before:
-                switch.fp32_precision = before
 
 
 def stack_budget(data: Data, device: str) -> int:

@@ -48,7 +48,8 @@ class TargetEncoding:
         cls, table: Table, position: int, cells: pa.ChunkedArray, column: Column, target: Target
     ) -> Self:
         """`cells` and `column` have a row for each of `target`."""
-        firsts = cells.take(np.unique(target.y, return_index=True)[1] if target.classes else [0])
+        rows = np.unique(target.y, return_index=True)[1] if target.classes else [0]
+        firsts = pa.chunked_array([chunk for row in rows for chunk in cells.slice(row, 1).chunks])
         labels = list(target.classes)
         if labels and column.kind == "number":
             labels = [text.strip() for text in as_strings(firsts).to_pylist()]

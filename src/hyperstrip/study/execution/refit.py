@@ -25,8 +25,8 @@ RATE_FACTORS = (1.0, 0.1)
 
 def refit(
     trainer: Trainer, data: Data, orders: Sequence[Order], factory: str | None
-) -> dict[Order, bytes]:
-    """Each order's file, from the start with the lowest training loss; none if all diverge."""
+) -> list[bytes]:
+    """Each order's file, from the start with the lowest training loss; empty if all diverge."""
     rows = np.random.default_rng(0).permutation(len(data.y))
     networks: dict[Order, nn.Module] = {}
     for factor in RATE_FACTORS:
@@ -54,7 +54,7 @@ def refit(
         files[order] = saving.dumps(
             blueprint.around(network, scaling.mean, scaling.factor), blueprint
         )
-    return files
+    return [files.get(order, b"") for order in orders]
 
 
 def _best_starts(
