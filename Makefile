@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo lint check test
+.PHONY: demo lint check test gpu
 
 demo: .venv/.product
 	$(BIN)/hyperstrip compare
@@ -16,6 +16,11 @@ check: lint
 
 test: lint
 	$(BIN)/pytest
+
+# PARTS narrows it, as in: make gpu PARTS="tests layers"
+gpu: .venv/.product
+	$(BIN)/pip install --quiet pytest hypothesis
+	$(BIN)/python benchmarks/gpu.py $(PARTS)
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

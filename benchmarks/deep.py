@@ -26,6 +26,7 @@ MLP_RECIPES = {  # the initializer of the weights, and the normalization before 
     "default": (None, nn.Identity),
     "kaiming": (nn.init.kaiming_normal_, nn.Identity),
     "orthogonal": (nn.init.orthogonal_, nn.Identity),
+    "suited": (hs.init_, nn.Identity),
     "batch_norm": (None, nn.BatchNorm1d),
     "layer_norm": (None, nn.LayerNorm),
     "orthogonal_layer_norm": (nn.init.orthogonal_, nn.LayerNorm),
@@ -43,8 +44,11 @@ def mlp(activation, recipe, depth=20, width=64):
     initializer, norm = MLP_RECIPES[recipe]
     hidden = [nn.Linear(width if index else 64, width) for index in range(depth)]
     for layer in hidden if initializer else ():
-        initializer(layer.weight)
-        nn.init.zeros_(layer.bias)
+        if initializer is hs.init_:
+            hs.init_(layer, activation, first=layer is hidden[0])
+        else:
+            initializer(layer.weight)
+            nn.init.zeros_(layer.bias)
     blocks = (nn.Sequential(layer, norm(width), activation()) for layer in hidden)
     return nn.Sequential(*blocks, nn.Linear(width, 10))
 

@@ -2,7 +2,8 @@
 
     python benchmarks/results_page.py [FOLDER]
 
-FOLDER is the output of `hyperstrip reproduce cifar10`. Its trials first replace the stored ones.
+FOLDER is the output of `hyperstrip reproduce cifar10`, or its folder of tables alone. Its trials
+first replace the stored ones.
 """
 
 import json
@@ -15,9 +16,9 @@ import pandas as pd
 
 import hyperstrip as hs
 from hyperstrip.analysis.design import Design
-from hyperstrip.analysis.findings import analyse
+from hyperstrip.analysis.findings import analyse, analyse_suite
 from hyperstrip.paper import claims, sections, slopes
-from hyperstrip.paper.table_studies import stored_tables
+from hyperstrip.paper.protocols import TABLES
 from hyperstrip.report import tabular
 
 PAGE = Path(__file__).parents[1] / "docs" / "results.md"
@@ -27,20 +28,20 @@ _GZIP = {"method": "gzip", "mtime": 0}
 
 def export(folder):
     """Of the studies on tables, only the trials at each seed's chosen rate are kept."""
-    study, on_tables = hs.load(folder), stored_tables(folder)
-    STORED.mkdir(exist_ok=True)
-    study.trials.to_csv(STORED / "cifar10-trials.csv", index=False)
-    study.curves.to_csv(STORED / "cifar10-curves.csv", index=False, float_format="%.5g")
+    result, path = hs.load(folder), STORED / "designs.json"
+    designs = {"cifar10": json.loads(path.read_text())["cifar10"]}
+    if isinstance(result, hs.Study):
+        result.trials.to_csv(STORED / "cifar10-trials.csv", index=False)
+        result.curves.to_csv(STORED / "cifar10-curves.csv", index=False, float_format="%.5g")
+        designs, result = {"cifar10": asdict(result.design)}, hs.load(folder / TABLES)
+    on_tables = result.findings.by_dataset
     kept = ["activation", "width", "lr", "seed", "status", "parameters", "score"]
     chosen = pd.concat(
         {name: found.chosen[kept] for name, found in on_tables.items()}, names=["table"]
     )
     chosen.droplevel(1).to_csv(STORED / "table-trials.csv.gz", compression=_GZIP)
-    designs = {
-        name: found.design for name, found in {"cifar10": study.findings, **on_tables}.items()
-    }
-    text = json.dumps({name: asdict(design) for name, design in designs.items()}, indent=1)
-    (STORED / "designs.json").write_text(text + "\n")
+    designs |= {name: asdict(found.design) for name, found in on_tables.items()}
+    path.write_text(json.dumps(designs, indent=1) + "\n")
 
 
 def stored():
@@ -51,7 +52,7 @@ def stored():
         design = Design(**designs[name])
         own = own.rename(columns={"score": design.test}).assign(**{design.val: 0.0})
         on_tables[name] = analyse(own, None, design)
-    return analyse(trials, curves, Design(**designs["cifar10"])), on_tables
+    return analyse(trials, curves, Design(**designs["cifar10"])), analyse_suite(on_tables)
 
 
 def blocks(findings, on_tables):
@@ -82,7 +83,10 @@ def blocks(findings, on_tables):
             for n, claim in enumerate(tested, 1)
         },
         "slopes": tabular.as_markdown(slopes.slope_table(findings), slopes.slope_answer(findings)),
-        "widths": tabular.as_markdown(sections.width_table(on_tables), "Units needed"),
+        "widths": tabular.as_markdown(
+            tabular.score_table(on_tables.overall),
+            "Mean test accuracy or R² (%) over the tables, ± standard deviation between them",
+        ),
         "shape": f"At the end {shape} (mean ± standard deviation over seeds).\n",
     }
 

@@ -1,9 +1,9 @@
 """Whole studies through `hs.compare`, beside the other ways to train the same trials.
 
-    python benchmarks/studies.py [CASE ...] [--device cuda] [--full]
+    python benchmarks/studies.py [CASE ...] [--device cuda] [--tiny] [--out DIR]
 
-The other ways train ReLU at the study's middle width, for a few trials, and every figure is
-seconds a trial. Speed does not depend on pixel values, so the images are noise.
+The other ways train one activation at the study's middle width, and every figure is seconds a
+trial. Speed does not depend on pixel values, so the images are noise.
 """
 
 import argparse
@@ -12,18 +12,21 @@ import subprocess
 import sys
 import tempfile
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
+from pathlib import Path
 
 import baselines
 import numpy as np
 import torch
-from timing import interleaved, write_csv
+from timing import RESULTS, interleaved, write_csv
+from torch import nn
 
 import hyperstrip as hs
 from hyperstrip.data.dataset import Data
 from hyperstrip.data.sources import load_data
 from hyperstrip.data.splits import split
+from hyperstrip.study.output import Preset
 
 FIVE = ["relu", "gelu", "cone", "parabolic_cone", "parameterized_cone"]
 
@@ -50,10 +53,59 @@ class Case:
     batch_size: int = 64
     activations: list = field(default_factory=lambda: ["relu"])
     widths: tuple = (10,)
+    settings: dict = field(default_factory=dict)
 
 
-def on_table(data, epochs, seeds=10, batch_size=32):
-    return Case(data, epochs, seeds, batch_size, FIVE, (4, 8, 16, 32))
+class Snake(nn.Module):
+    def forward(self, z):
+        return z + z.sin().square()
+
+
+def own_mlp(activation, width, inputs, outputs):
+    first = [nn.Linear(inputs, width), nn.BatchNorm1d(width), activation(), nn.Dropout(0.1)]
+    return nn.Sequential(*first, nn.Linear(width, width), activation(), nn.Linear(width, outputs))
+
+
+class OwnResidual(nn.Module):
+    def __init__(self, activation, width, inputs, outputs):
+        super().__init__()
+        self.first, self.last = nn.Linear(inputs, width), nn.Linear(width, outputs)
+        self.blocks = nn.ModuleList(
+            nn.Sequential(nn.LayerNorm(width), nn.Linear(width, width), activation())
+            for _ in range(2)
+        )
+
+    def forward(self, x):
+        x = self.first(x)
+        for block in self.blocks:
+            x = x + block(x)
+        return self.last(x)
+
+
+def own_cnn(activation, width, inputs, outputs):
+    channels, model = inputs if isinstance(inputs, int) else inputs[0], nn.Sequential()
+    for sizes in ((channels, width), (width, 2 * width)):
+        model.extend(
+            [nn.Conv2d(*sizes, 3), nn.BatchNorm2d(sizes[1]), activation(), nn.MaxPool2d(2)]
+        )
+    return model.extend([nn.AdaptiveAvgPool2d(2), nn.Flatten(), nn.Linear(8 * width, outputs)])
+
+
+def on_table(data, epochs, seeds=10, batch_size=32, widths=(4, 8, 16, 32), **settings):
+    return Case(data, epochs, seeds, batch_size, FIVE, widths, settings)
+
+
+def recipes(name, data, epochs, batch_size):
+    """The networks that people really train."""
+    sized = partial(on_table, data, epochs, batch_size=batch_size)
+    deep = {"depth": 3, "weight_decay": 0.05, "schedule": "cosine"}
+    return {
+        f"{name}, dropout": sized(dropout=0.2),
+        f"{name}, three layers": sized(seeds=40, widths=(32,), **deep),
+        f"{name}, own activation": Case(data, epochs, 90, batch_size, [Snake], (8, 16)),
+        f"{name}, own MLP": sized(seeds=60, widths=(16,), model=own_mlp),
+        f"{name}, own residual": sized(seeds=60, widths=(16,), model=OwnResidual),
+    }
 
 
 CASES = {
@@ -68,26 +120,35 @@ CASES = {
     "200,000 rows": on_table(partial(table, 200_000, 30), 10, batch_size=256),
     "2,000 columns": on_table(partial(table, 2_000, 2_000), 10),
     "table, 100 classes": on_table(partial(table, 5_000, 30, classes=100), 10),
+    **recipes("digits", load_data, 20, 32),
+    **recipes("7,000 rows", partial(table, 7_000, 18, classes=4), 15, 128),
+    "own CNN": Case(partial(images, 6_000), 2, widths=(16,), settings={"model": own_cnn}),
 }
-FULL = Case(partial(images, 60_000), 30, 10, 64, FIVE, (10, 32, 64))
-"""The size of the paper's CIFAR-10 tables: 150 trials, for a GPU."""
+ON_REQUEST = {"cifar10 at full size": Case(partial(images, 60_000), 30, 4, 64, FIVE)}
+"""Trials as long as the paper's, for a GPU."""
 
 
 def study(data, case, device):
-    settings = {name: value for name, value in vars(case).items() if name != "data"}
+    sizes = {name: value for name, value in vars(case).items() if name not in ("data", "settings")}
+    settings = {"lr": 1e-3, "schedule": "constant", "weight_decay": 0} | case.settings | sizes
+    fixed = {"baseline": case.activations[0], "control": False, "validation": data.is_table}
+    # A preset ends with no model, which would be one more trial than the other ways train.
+    preset = None if data.is_table and case.seeds > 1 else Preset("benchmark", "")
     with tempfile.TemporaryDirectory() as out:
-        fixed = {"lr": 1e-3, "control": False, "validation": data.is_table, "quiet": True}
-        return len(hs.compare(data, **settings, **fixed, device=device, out=out).trials)
+        return len(
+            hs.compare(
+                data, **settings, **fixed, preset=preset, device=device, out=out, quiet=True
+            ).trials
+        )
 
 
 def measure(name, case, device, rounds):
     data = case.data()
     parts = baselines.on_device(data, split(data, 0, data.is_table), device)
-    width = case.widths[len(case.widths) // 2]
     ways = {"hyperstrip": partial(study, data, case, device)}
-    for way, train in baselines.for_data(data, device).items():
-        if way != "stock, compiled" or name == "cifar10":
-            ways[way] = partial(train, parts, data.outputs, width, case.epochs, case.batch_size)
+    for way, train in baselines.for_case(data, case, device).items():
+        if way != "stock, compiled" or (name == "cifar10" and len(data.y) > 1000):
+            ways[way] = partial(train, parts, data.outputs, case)
     calls = {way: [] for way in ways}
 
     def noted(way):
@@ -129,21 +190,37 @@ def default_command(device):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cases", nargs="*", help=f"any of: command; {'; '.join(CASES)}")
+    parser.add_argument(
+        "cases", nargs="*", help=f"any of: command; {'; '.join(CASES | ON_REQUEST)}"
+    )
     parser.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu")
-    parser.add_argument("--full", action="store_true", help="cifar10 at the paper's size")
+    parser.add_argument("--tiny", action="store_true", help="only to see that it runs")
+    parser.add_argument("--out", type=Path, help="the folder for the results")
+    parser.add_argument("--name", default="studies", help="how their file's name starts")
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
-    cases, rows = CASES | ({"cifar10": FULL} if options.full else {}), []
-    for name in options.cases or ["command", *cases]:
+    cases, rows = CASES | ON_REQUEST, []
+    if options.tiny:
+        small = {
+            name: partial(table, 200, 8)
+            if getattr(case.data, "func", None) is not images
+            else partial(images, 60, 12)
+            for name, case in cases.items()
+        }
+        cases = {
+            name: replace(case, data=small[name], epochs=1, seeds=min(case.seeds, 2))
+            for name, case in cases.items()
+        }
+    for name in options.cases or ["command", *CASES]:
         found = default_command(options.device)
         if name != "command":
             found = measure(name, cases[name], options.device, options.rounds)
         for row in found:
             print(*row.values(), sep="\t", flush=True)
             rows.append(row)
-    if not options.cases:
-        print(write_csv(f"studies-{torch.device(options.device).type}", rows, options.device))
+    if options.out or not options.cases:
+        name = f"{options.name}-{torch.device(options.device).type}"
+        print(write_csv(name, rows, options.device, options.out or RESULTS))
 
 
 if __name__ == "__main__":

@@ -2,13 +2,16 @@ import copy
 import subprocess
 import sys
 from functools import partial
+from pathlib import Path
 
 import pytest
 import torch
 from torch import nn
 
+import hyperstrip as hs
 from hyperstrip.activations import import_named, working_folder_importable
 from hyperstrip.study.execution.fingerprint import Fingerprint
+from hyperstrip.study.execution.user_code import is_own_file
 
 CELLS = {
     "constant": "def f(z): return z * {}",
@@ -106,3 +109,8 @@ def test_another_process_agrees(write_module):
     script += "print(f.Fingerprint(net.whole).digest)"
     printed = subprocess.check_output([sys.executable, "-c", script], text=True)
     assert printed.strip() == in_files("net:whole")
+
+
+def test_no_file_of_the_package_counts_as_the_users():
+    assert not any(is_own_file(str(path)) for path in Path(hs.__file__).parent.rglob("*.py"))
+    assert is_own_file(__file__)

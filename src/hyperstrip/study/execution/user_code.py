@@ -25,7 +25,7 @@ def is_own_file(file: str) -> bool:
     libraries = (
         sysconfig.get_path("stdlib"),
         site.getusersitepackages(),
-        Path(__file__).parents[1],
+        Path(__file__).parents[2],
     )
     in_library = any(path.is_relative_to(Path(folder).resolve()) for folder in libraries)
     if installed or in_library or file.startswith("<frozen"):
