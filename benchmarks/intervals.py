@@ -61,17 +61,19 @@ def findings(data):
 
 
 def judged(studies):
-    """Each study's verdicts, once every activation's true difference is taken out of its scores."""
-    column = studies[0][1].test
+    """Each comparison, once every activation's true difference is taken out of its scores."""
+    column, rows = studies[0][1].test, []
     means = pd.concat(trials for trials, *_ in studies).groupby("activation")[column].mean()
-    tables = []
-    for trials, design, influences in studies:
-        centred = trials.assign(**{column: trials[column] - trials["activation"].map(means)})
-        tables.append(analyse(centred, None, replace(design, chance=None), influences).verdicts)
-    table = pd.concat(tables, keys=range(len(tables)), names=["study"]).reset_index("study")
     # A study is part of the mean that it is held against, which makes it look closer than it is.
-    error = table["difference"].abs() * np.sqrt(len(studies) / (len(studies) - 1))
-    return table.assign(needed=error / ((table["high"] - table["low"]) / 2))
+    farther = np.sqrt(len(studies) / (len(studies) - 1))
+    for study, (trials, design, influences) in enumerate(studies):
+        centred = trials.assign(**{column: trials[column] - trials["activation"].map(means)})
+        found = analyse(centred, None, replace(design, chance=None), influences)
+        for row in found.verdicts.itertuples():
+            low, high = found.comparer.test((row.activation, 8), ("relu", 8)).interval(0.05)
+            needed = farther * abs(row.difference) / ((high - low) / 2)
+            rows.append({"study": study, "verdict": row.verdict, "needed": needed})
+    return pd.DataFrame(rows)
 
 
 def summary(verdicts):
