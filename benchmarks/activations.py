@@ -1,14 +1,15 @@
-"""Times each cone layer, forward plus backward, beside ReLU, its eager formula and torch.compile.
+"""Times each cone layer, in training and inference, beside ReLU, its formula and torch.compile.
 
-python benchmarks/activations.py [--device cuda] [--sizes 10 22] [--dtypes float32] [--no-compile]
+python benchmarks/activations.py [--device cuda] [--sizes 10 22] [--no-compile] [--tiny] [--out DIR]
 """
 
 import argparse
 from functools import partial
 from itertools import product
+from pathlib import Path
 
 import torch
-from timing import hardware, interleaved, write_csv
+from timing import RESULTS, hardware, interleaved, write_csv
 from torch import nn
 
 import hyperstrip as hs
@@ -56,8 +57,9 @@ LAYERS = {
 
 
 def batch(log2_size, dtype, layout, device):
-    height = min(64, 2 ** (log2_size - 8))
-    z = torch.randn(2**log2_size, dtype=dtype, device=device).view(-1, CHANNELS, height, 4)
+    height = min(64, 2 ** max(log2_size - 8, 0))
+    width = min(4, 2**log2_size // CHANNELS)
+    z = torch.randn(2**log2_size, dtype=dtype, device=device).view(-1, CHANNELS, height, width)
     return z.clone(memory_format=LAYOUTS[layout])
 
 
@@ -79,17 +81,23 @@ def step(layer, z, grad):
     return lambda: torch.autograd.grad(layer(z), inputs, grad)
 
 
+def microseconds(cases, z, rounds, suffix):
+    wait = partial(torch.cuda.synchronize, z.device) if z.is_cuda else lambda: None
+    seconds = interleaved(cases, rounds, 0.012 if z.numel() >= 2**22 else 0.003, wait)
+    return {f"{name}_{suffix}": round(1e6 * value, 2) for name, value in seconds.items()}
+
+
 def measure(layers, z, rounds):
+    """Forward plus backward, forward alone without gradients, and the memory kept between them."""
+    with torch.no_grad():  # torch.compile would have to compile again
+        cases = {name: partial(layer, z) for name, layer in layers.items() if name != "compiled"}
+        inference = microseconds(cases, z, rounds, "inference_us")
     grad = torch.randn_like(z)
     # One compilation serves every size: the largest, which comes first, guides its choices.
     torch._dynamo.maybe_mark_dynamic(z.requires_grad_(), [0, 2])
-    cases = {name: step(layer, z, grad) for name, layer in layers.items()}
-    wait = partial(torch.cuda.synchronize, z.device) if z.is_cuda else lambda: None
-    seconds = interleaved(
-        cases, rounds, min_seconds=0.012 if z.numel() >= 2**22 else 0.003, wait=wait
-    )
-    times = {f"{name}_us": round(1e6 * value, 1) for name, value in seconds.items()}
-    return times | {f"{name}_saved_bytes": saved_bytes(layer, z) for name, layer in layers.items()}
+    steps = {name: step(layer, z, grad) for name, layer in layers.items()}
+    saved = {f"{name}_saved_bytes": saved_bytes(layer, z) for name, layer in layers.items()}
+    return microseconds(steps, z, rounds, "us") | inference | saved
 
 
 def run(options):
@@ -97,19 +105,21 @@ def run(options):
         dtype = getattr(torch, dtype_name)
         ours, formula = (layer.to(options.device) for layer in LAYERS[name](dtype))
         layers = {"hyperstrip": ours, "relu": nn.ReLU(), "formula": formula}
+        compiled = {}
         if options.compile:
             torch.compiler.reset()
-            layers["compiled"] = torch.compile(formula)
+            compiled["compiled"] = torch.compile(formula)
         for size in sorted(options.sizes, reverse=True):
             z = batch(size, dtype, layout, options.device)
             case = {"activation": name, "dtype": dtype_name, "layout": layout, "log2_size": size}
-            yield case | measure(layers, z, options.rounds)
+            # Below 2^10 an axis has length 1, for which it would compile again.
+            yield case | measure(layers | compiled if size >= 10 else layers, z, options.rounds)
 
 
 def parse():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu")
-    parser.add_argument("--sizes", nargs="+", type=int, help="powers of two, from 10")
+    parser.add_argument("--sizes", nargs="+", type=int, help="powers of two, from 5")
     parser.add_argument(
         "--dtypes", nargs="+", default=["float32", "bfloat16", "float16", "float64"]
     )
@@ -117,9 +127,14 @@ def parse():
     parser.add_argument("--activations", nargs="+", choices=LAYERS, default=list(LAYERS))
     parser.add_argument("--compile", action=argparse.BooleanOptionalAction, default=True)
     parser.add_argument("--rounds", type=int, default=7)
-    parser.add_argument("--name", help="of the CSV file in results/ (default: activations_DEVICE)")
+    parser.add_argument("--tiny", action="store_true", help="only show that it runs, in seconds")
+    parser.add_argument("--out", type=Path, default=RESULTS, help="the folder for the CSV file")
+    parser.add_argument("--name", help="of the CSV file (default: activations_DEVICE)")
+    if parser.parse_args().tiny:
+        few = {"sizes": [10, 16], "dtypes": ["float32"], "layouts": ["contiguous"]}
+        parser.set_defaults(**few, compile=False, rounds=1, name="activations_tiny")
     options = parser.parse_args()
-    options.sizes = options.sizes or range(10, 23 if options.device == "cpu" else 29, 2)
+    options.sizes = options.sizes or range(6, 23 if options.device == "cpu" else 29, 2)
     return options
 
 
@@ -129,10 +144,10 @@ def main():
     for row in run(options):
         if not rows:
             print(*row, sep="\t")
-        print(*row.values(), sep="\t", flush=True)
         rows.append(row)
+        print(*(row.get(column, "") for column in rows[0]), sep="\t", flush=True)
     name = options.name or f"activations_{torch.device(options.device).type}"
-    print("Wrote", write_csv(name, rows, options.device))
+    print("Wrote", write_csv(name, rows, options.device, options.out))
 
 
 if __name__ == "__main__":

@@ -62,10 +62,12 @@ def _processor() -> str:
     return next(names, platform.machine())
 
 
-def write_csv(name: str, rows: Sequence[Mapping[str, object]], device: str = "cpu") -> Path:
-    """Write `results/NAME.csv`, with the hardware in a last column."""
-    RESULTS.mkdir(exist_ok=True)
-    path, machine = RESULTS / f"{name}.csv", hardware(device)
+def write_csv(
+    name: str, rows: Sequence[Mapping[str, object]], device: str = "cpu", folder: Path = RESULTS
+) -> Path:
+    """Write `folder/NAME.csv`, with the hardware in a last column."""
+    folder.mkdir(parents=True, exist_ok=True)
+    path, machine = folder / f"{name}.csv", hardware(device)
     columns = [*dict.fromkeys(column for row in rows for column in row), "hardware"]
     with path.open("w", newline="") as file:
         writer = csv.DictWriter(file, columns, lineterminator="\n")
