@@ -31,12 +31,14 @@ def parameterized_cone(z: Any, alpha: Any, beta: Any, gamma: Any) -> tuple[Any, 
     offset = z - gamma
     distance = abs(offset)
     whole, rest = log2_parts(distance)
-    drop = where(alpha == 2.0, distance * distance, power(distance, whole, rest, alpha))
-    steepness = power(distance, whole, rest, alpha - 1.0)
-    steepness = where(distance == 0.0, where(alpha == 1.0, 1.0, 0.0), steepness)
+    # Every positive power leaves 0, infinity and NaN as they are.
+    extreme = ~((distance > 0.0) & (distance < math.inf))
+    linear, square = alpha == 1.0, alpha == 2.0
+    drop = where(square, distance * distance, power(whole, rest, alpha))
+    steepness = where(square | (extreme & ~linear), distance, power(whole, rest, alpha - 1.0))
     slope = where(offset > 0.0, -alpha, alpha) * steepness
     grad_alpha = steepness * distance * (whole + rest) * -LN2
-    return beta - where(distance == 0.0, 0.0, drop), slope, grad_alpha
+    return beta - where(extreme | linear, distance, drop), slope, grad_alpha
 
 
 @inline

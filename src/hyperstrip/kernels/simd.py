@@ -1,9 +1,11 @@
 """Explicit float32 and float64 vectors for Numba.
 
 LLVM maps a vector onto the registers that the CPU has, so one source serves AVX-512, AVX2 and
-NEON. Vectors take + - * /, comparisons and `abs`; a scalar operand is spread over the lanes.
+NEON. Vectors take + - * /, comparisons and `abs`; a scalar operand is spread over the lanes. Masks
+take & | ~.
 """
 
+import math
 import operator
 from collections.abc import Callable
 from itertools import product
@@ -96,6 +98,9 @@ for _name, _code in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fd
     _lanewise(getattr(operator, f"i{_name}"), 2, _arithmetic(_code))
 for _name, _code in {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "=="}.items():
     _lanewise(getattr(operator, _name), 2, _comparison(_code), mask=True)
+_lanewise(operator.and_, 2, lambda builder, a, b: builder.and_(a, b), mask=True)
+_lanewise(operator.or_, 2, lambda builder, a, b: builder.or_(a, b), mask=True)
+_lanewise(operator.invert, 1, lambda builder, a: builder.not_(a), mask=True)
 _lanewise(operator.neg, 1, lambda builder, v: builder.fneg(v))
 _lanewise(abs, 1, _llvm("fabs"))
 
@@ -113,21 +118,37 @@ def _power_of_two(builder: Any, n: Any) -> Any:
     return builder.bitcast(builder.shl(low, integers(fraction)), n.type)
 
 
-def _exponent(builder: Any, v: Any) -> Any:
+def _centred(builder: Any, v: Any) -> tuple[Any, Any]:
+    """The bits of v, moved so that the exponent steps at √2 and not at 2, and the bits of √½."""
     bits, fraction, bias = _format(v)
     integers = ir.VectorType(ir.IntType(bits), v.type.count)
+    step = round((2 - math.sqrt(2)) * 2**fraction)
+    moved = builder.add(builder.bitcast(v, integers), integers(step))
+    return moved, integers((bias << fraction) - step)
+
+
+def _exponent(builder: Any, v: Any) -> Any:
+    _, fraction, bias = _format(v)
+    moved, _ = _centred(builder, v)
     # AVX2 cannot convert 64-bit integers, so the field is placed in the low bits of 2^fraction.
-    field = builder.lshr(builder.bitcast(v, integers), integers(fraction))
-    shifted = builder.or_(field, integers((bias + fraction) << fraction))
+    field = builder.lshr(moved, moved.type(fraction))
+    shifted = builder.or_(field, moved.type((bias + fraction) << fraction))
     return builder.fsub(builder.bitcast(shifted, v.type), v.type(2.0**fraction + bias))
+
+
+def _mantissa(builder: Any, v: Any) -> Any:
+    moved, root_half = _centred(builder, v)
+    low = builder.and_(moved, moved.type(2 ** _format(v)[1] - 1))
+    return builder.bitcast(builder.add(low, root_half), v.type)
 
 
 sqrt = _operation(1, _llvm("sqrt"))
 nearest = _operation(1, _llvm("rint"))
-power_of_two = _operation(
-    1, _power_of_two
-)  # of a whole number; just out of range it gives 0 or infinity
-exponent = _operation(1, _exponent)  # floor(log2(v)) of a positive normal number
+# Of a whole number. Just out of range it gives 0 or infinity.
+power_of_two = _operation(1, _power_of_two)
+# A positive normal number is mantissa × 2^exponent, with the mantissa between √½ and √2.
+exponent = _operation(1, _exponent)
+mantissa = _operation(1, _mantissa)
 where = _operation(3, lambda builder, mask, a, b: builder.select(mask, a, b))
 
 
@@ -184,4 +205,4 @@ def total(_: Any, vector: Any) -> Any:
             v = builder.fadd(*halves)
         return builder.extract_element(v, _INT(0))
 
-    return types.float32(vector), build
+    return (types.float64 if vector.double else types.float32)(vector), build

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from numba.extending import intrinsic
+from numpy.polynomial import Chebyshev, Polynomial
 
 from hyperstrip.kernels.jit import inline
-from hyperstrip.kernels.simd import exponent, nearest, power_of_two, where
+from hyperstrip.kernels.simd import exponent, mantissa, nearest, power_of_two, where
 
 LN2 = math.log(2)
 # ln 2 in two parts; the first has few enough bits that its product with an exponent is exact.
@@ -15,27 +16,47 @@ _LN2_HIGH = 0.693359375
 _LN2_LOW = LN2 - _LN2_HIGH
 
 
-def _polynomial(coefficients: Sequence[float], single_terms: int) -> Any:
-    """By Horner's rule: every term in fp64, and the first `single_terms` in fp32."""
+def _polynomial(taylor: Sequence[float], domain: tuple[float, float], single_terms: int) -> Any:
+    """A series with every term in fp64. In fp32 it is economized to `single_terms` on `domain`."""
+    tail = Polynomial(taylor[1:]).convert(domain, Chebyshev).truncate(single_terms - 1)
+    single = [taylor[0], *tail.convert(kind=Polynomial).coef.tolist()]  # exact at zero
 
     @intrinsic
     def evaluate(_: Any, x: Any) -> Any:
-        *lower, highest = map(x.llvm, coefficients if x.double else coefficients[:single_terms])
-
         def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            result = highest
-            for coefficient in reversed(lower):
-                product = builder.fmul(values[0], result, flags=["contract"])
-                result = builder.fadd(coefficient, product, flags=["contract"])
-            return result
+            first, *others = map(x.llvm, taylor if x.double else single)
+            return _estrin(builder, [first, _estrin(builder, others, *values)], *values)
 
         return x(x), build
 
     return evaluate
 
 
-_exp_series = _polynomial([1 / math.factorial(k) for k in range(14)], single_terms=8)
-_log_series = _polynomial([2 / (2 * k + 1) for k in range(10)], single_terms=5)
+def _estrin(builder: Any, terms: list[Any], x: Any) -> Any:
+    """In pairs. By Horner's rule each step would wait for the one before."""
+    if len(terms) == 1:
+        return terms[0]
+    pairs = [
+        builder.fadd(low, builder.fmul(x, high, flags=["contract"]), flags=["contract"])
+        for low, high in zip(terms[::2], terms[1::2], strict=False)
+    ]
+    return _estrin(builder, pairs + terms[2 * len(pairs) :], builder.fmul(x, x))
+
+
+def _exp_of(factor: float) -> Any:
+    """exp(factor × x), where that product is within ±ln √2."""
+    reach = LN2 / 2 / factor
+    return _polynomial([factor**k / math.factorial(k) for k in range(14)], (-reach, reach), 7)
+
+
+def _log_over(divisor: float) -> Any:
+    """log(m) / divisor / s as a function of s², for s = (m − 1) / (m + 1) and m within √2 of 1."""
+    reach = (3 - math.sqrt(8)) ** 2
+    return _polynomial([2 / (2 * k + 1) / divisor for k in range(10)], (0, reach), 4)
+
+
+_exp_series, _exp2_series = _exp_of(1), _exp_of(LN2)
+_log_series, _log2_series = _log_over(1), _log_over(LN2)
 
 
 @intrinsic
@@ -53,38 +74,35 @@ def exp(x: Any) -> Any:
 
 
 @inline
-def _log_parts(x: Any) -> tuple[Any, Any]:
-    """The nearest power of two's exponent, and the natural logarithm of what is left."""
-    whole = exponent(x * math.sqrt(2))
-    mantissa = x * power_of_two(-whole)
-    s = (mantissa - 1.0) / (mantissa + 1.0)
-    return whole, s * _log_series(s * s)
+def _log_argument(x: Any) -> Any:
+    m = mantissa(x)
+    return (m - 1.0) / (m + 1.0)
 
 
 @inline
 def log(x: Any) -> Any:
-    """For positive normal float32 below 2^127, within three ulps. NaN stays NaN."""
-    whole, rest = _log_parts(x)
-    return whole * _LN2_HIGH + (rest + whole * _LN2_LOW)
+    """For positive normal float32, within three ulps. NaN and infinity stay as they are."""
+    whole, s = exponent(x), _log_argument(x)
+    return where(x < math.inf, whole * _LN2_HIGH + (s * _log_series(s * s) + whole * _LN2_LOW), x)
 
 
 @inline
 def log2_parts(x: Any) -> tuple[Any, Any]:
-    """log2(x) for any x > 0, as a whole number and a rest between −0.5 and 0.5."""
-    small, infinite = x < 1.0, x == math.inf
-    whole, rest = _log_parts(x * where(small, 2.0**64, 2.0**-64))  # clear of both ends of the range
-    whole = where(infinite, 2.0**60, whole + where(small, -64.0, 64.0))
-    return whole, where(infinite, 0.0, rest * (1 / LN2))
+    """log2(x) as a whole number and a rest within ±0.5. For 0, infinity and NaN both are finite."""
+    tiny = x < 2.0**-100
+    normal = where(tiny, x * 2.0**64, x)
+    whole, s = exponent(normal), _log_argument(normal)
+    return where(tiny, whole - 64.0, whole), s * _log2_series(s * s)
 
 
 @inline
-def power(x: Any, whole: Any, rest: Any, e: Any) -> Any:
-    """x^e from `log2_parts(x)`. It is exact for e = 0 and e = 1.
+def power(whole: Any, rest: Any, e: Any) -> Any:
+    """x^e from `log2_parts(x)`. It is exact for e = 0.
 
     It is within a few ulps, where exp(e log x) would lose |e log x| of them.
     """
     scale = nearest(e * (whole + rest))
     fraction = (e * whole - scale) + e * rest  # a fused multiply-add keeps the first term exact
-    bias = _exponent_bias(x)
-    scale = where(scale > bias + 1.0, bias + 1.0, where(scale < -bias, -bias, scale))
-    return where(e == 1.0, x, _exp_series(fraction * LN2) * power_of_two(scale))
+    bias = _exponent_bias(whole)
+    scale = where(scale < -bias, -bias, scale)
+    return _exp2_series(fraction) * power_of_two(where(scale > bias + 1.0, bias + 1.0, scale))

@@ -94,6 +94,9 @@ def test_values_and_slopes(device, function, dtype):
         ((130, 77), 77, 1),
         ((30, 100, 3), 100, 1),
         ((3, 4, 5), 3, 0),
+        ((300, 96), 96, 1),
+        ((20, 600), 600, 1),
+        ((4, 70, 49), 70, 1),
     ],
 )
 def test_parameterized_values_and_gradients(device, dtype, shape, channels, dim):
@@ -167,6 +170,12 @@ def test_nan_and_infinity_pass_through(device, function, dtype):
     y = function(torch.tensor([math.nan, math.inf, -math.inf, 1], dtype=dtype, device=device))
     assert y[0].isnan()
     assert y[1:].tolist() == [-math.inf, -math.inf, 1]
+
+
+@each_dtype
+def test_the_root_of_a_subnormal_number(device, dtype):
+    z = torch.tensor([torch.finfo(dtype).smallest_normal / 8], dtype=dtype, device=device)
+    assert_rounded(parameterized_cone(z, 0.5, 0.0, 0.0), -z.double().sqrt(), ulps=4)
 
 
 def test_a_nan_parameter_with_every_bit_set_gives_nan(device):

@@ -9,8 +9,7 @@ from llvmlite import ir
 from numba.core import types
 from numba.extending import intrinsic
 
-from hyperstrip.kernels.cones.lanes import load_stored, store_stored
-from hyperstrip.kernels.simd import LANES
+from hyperstrip.kernels.cones.lanes import LANES, load_stored, store_stored
 
 _PACKED = ir.IntType(LANES)
 

@@ -10,11 +10,15 @@ from torch import Tensor
 
 from hyperstrip.kernels.cones import cpu_kernels
 from hyperstrip.kernels.cones.jobs import run
-from hyperstrip.kernels.simd import LANES
+from hyperstrip.kernels.cones.lanes import LANES
 
 # The fewest elements that repay a thread, in the light kernels and in the parameterized ones.
 _LIGHT_SPAN = 2**15
 _HEAVY_SPAN = 2**13
+# A run's last vector is slow unless it is full. With so many short runs, it pays to write the
+# parameters out for a longer stretch.
+_SHORT_RUNS = 256
+_STRETCH = 16 * LANES
 # An output this large is soon evicted anyway. Writing it past the caches saves reading it first.
 _STREAM_BYTES = 2**23
 
@@ -45,29 +49,24 @@ def parabolic_backward(grad: Tensor, z: Tensor, grad_z: Tensor) -> None:
 
 
 def parameterized_forward(z: Tensor, y: Tensor, vectors: list[Tensor], inner: int) -> None:
-    vectors, inner, _ = _fill_lanes(z, vectors, inner)
-    channels = vectors[0].numel()
-    addresses = map(Tensor.data_ptr, (z, y, *vectors))
-    span = _heavy_span(z, channels, inner)
-    run(cpu_kernels.parameterized_forward, z.dtype, z.numel(), span, *addresses, channels, inner)
+    size = z.numel()
+    (alpha, beta, gamma), channels, inner, span = _plan(size, vectors, inner)
+    addresses = z.data_ptr(), y.data_ptr(), alpha.data_ptr(), beta.data_ptr(), gamma.data_ptr()
+    run(cpu_kernels.parameterized_forward, z.dtype, size, span, *addresses, channels, inner)
 
 
 def parameterized_backward(
     grad: Tensor, z: Tensor, grad_z: Tensor, vectors: list[Tensor], inner: int
 ) -> tuple[Tensor, ...]:
-    (alpha, _, gamma), inner, repeats = _fill_lanes(z, vectors, inner)
-    size, channels = z.numel(), alpha.numel()
-    span, width = _heavy_span(z, channels, inner), 1 if inner == 1 else LANES
-    sums = alpha.new_zeros(-(-size // span), 3, channels, width)
-    tensors = (
-        *map(Tensor.data_ptr, (grad, z, grad_z, sums)),
-        span,
-        alpha.data_ptr(),
-        gamma.data_ptr(),
-    )
-    run(cpu_kernels.parameterized_backward, z.dtype, size, span, *tensors, channels, inner)
-    sums = sums.sum((0, 3))
-    return (sums if repeats is None else sums.view(3, *repeats).sum((1, 3))).unbind()
+    size = z.numel()
+    filled, channels, step, span = _plan(size, vectors, inner)
+    sums = filled[0].new_zeros(-(-size // span), 3, channels)
+    addresses = map(Tensor.data_ptr, (grad, z, grad_z, sums, *filled))
+    run(cpu_kernels.parameterized_backward, z.dtype, size, span, *addresses, channels, step, span)
+    sums = sums.sum(0)
+    if filled is not vectors:
+        sums = sums.view(3, -1, vectors[0].numel(), inner).sum((1, 3))
+    return sums.unbind()
 
 
 def _run_light(kernel: Any, source: Tensor, target: Tensor, *others: int) -> None:
@@ -78,21 +77,22 @@ def _run_light(kernel: Any, source: Tensor, target: Tensor, *others: int) -> Non
     run(kernel, source.dtype, size, span, read_at, write_at, stream, *others)
 
 
-def _heavy_span(z: Tensor, channels: int, inner: int) -> int:
-    """Long beside its partial sums. The thread count plays no part, so the sums always repeat."""
-    places = channels * (1 if inner == 1 else LANES)
-    return max(_HEAVY_SPAN, 32 * places, min(2**16, z.numel() // 128))
-
-
-def _fill_lanes(
-    z: Tensor, vectors: list[Tensor], inner: int
-) -> tuple[list[Tensor], int, tuple[int, int, int] | None]:
-    """Where runs are too short for a vector, write the parameters out for a longer stretch.
-
-    Returns the vectors, their `inner`, and the shape of the stretch if there is one.
-    """
+def _plan(size: int, vectors: list[Tensor], inner: int) -> tuple[list[Tensor], int, int, int]:
+    """The vectors, channels, `inner` and span with which to run a parameterized kernel."""
     channels = vectors[0].numel()
-    if (channels if inner == 1 else inner) >= LANES or z.numel() < _HEAVY_SPAN:
-        return vectors, inner, None
-    shape = LANES if channels * inner < LANES**2 else 1, channels, inner
-    return [vector[:, None].expand(shape).contiguous().view(-1) for vector in vectors], 1, shape
+    length = channels if inner == 1 else inner
+    ragged = length % LANES and length < (_STRETCH // 2 if inner == 1 else LANES // 2 + 1)
+    if ragged and size > _SHORT_RUNS * length:
+        vectors = _fill_lanes(vectors, channels, inner)
+        channels, inner = vectors[0].numel(), 1
+    if size <= _HEAVY_SPAN:
+        return vectors, channels, inner, _HEAVY_SPAN
+    # Long beside its partial sums. The thread count plays no part, so the sums always repeat.
+    return vectors, channels, inner, max(_HEAVY_SPAN, 16 * channels, min(2**16, size // 128))
+
+
+def _fill_lanes(vectors: list[Tensor], channels: int, inner: int) -> list[Tensor]:
+    """The parameters written out for each element of a stretch that fills several vectors."""
+    repeats = 1 << ((_STRETCH - 1) // (channels * inner)).bit_length()  # so, often whole vectors
+    stretch = torch.stack(vectors).view(3, 1, -1, 1).expand(3, repeats, -1, inner)
+    return list(stretch.contiguous().view(3, -1).unbind())

@@ -1,14 +1,13 @@
 """The Numba kernels, on flat memory. A job's pointer type tells `lanes` the tensors' dtype."""
 
-import math
 from typing import Any
 
 from hyperstrip.kernels import curves
 from hyperstrip.kernels.cones.bits import copy_flipped, write_bits
 from hyperstrip.kernels.cones.jobs import arguments, claim
-from hyperstrip.kernels.cones.lanes import before, read, read_one, working, write
+from hyperstrip.kernels.cones.lanes import LANES, before, plain_nan, read, read_one, working, write
 from hyperstrip.kernels.jit import inline, kernel
-from hyperstrip.kernels.simd import LANES, where
+from hyperstrip.kernels.simd import total, where
 
 
 @kernel
@@ -63,58 +62,93 @@ def _run_at(i: int, stop: int, channels: int, inner: int) -> tuple[int, int]:
 
 
 @inline
-def _parameter(job: Any, address: int, channel: int, channels: int, inner: int) -> Any:
-    if inner == 1:
-        return read(working(job), address, channel, channels)
-    return read_one(working(job), address, channel)
+def _read_each(job: Any, vectors: tuple[int, int, int], channel: int, channels: int) -> Any:
+    """α, β and γ from `channel` on, a channel to a lane."""
+    alphas, betas, gammas = vectors
+    return (
+        read(working(job), alphas, channel, channels),
+        read(working(job), betas, channel, channels),
+        read(working(job), gammas, channel, channels),
+    )
 
 
 @inline
-def _add(job: Any, sums: int, row: int, channel: int, channels: int, inner: int, v: Any) -> None:
-    """A row of partial sums has a place for each channel, or one for each lane of each."""
-    width = 1 if inner == 1 else LANES
-    at, stop = (row * channels + channel) * width, (row + 1) * channels * width
-    write(working(job), sums, at, stop, False, read(working(job), sums, at, stop) + v)
+def _read_same(job: Any, vectors: tuple[int, int, int], channel: int) -> Any:
+    """One channel's α, β and γ in every lane."""
+    alphas, betas, gammas = vectors
+    return (
+        read_one(working(job), alphas, channel),
+        read_one(working(job), betas, channel),
+        read_one(working(job), gammas, channel),
+    )
 
 
 @inline
-def _tidy_nan(v: Any) -> Any:
-    """A NaN from an fp32 parameter may have every bit set, and would round to zero in bf16."""
-    return where(v == v, v, math.nan)
+def _forward(job: Any, z: int, y: int, i: int, end: int, shape: Any) -> None:
+    value = curves.parameterized_cone(read(job, z, i, end), shape[0], shape[1], shape[2])[0]
+    write(job, y, i, end, False, plain_nan(job, value))
 
 
 @kernel
 def parameterized_forward(job: Any) -> None:
     z, y, alphas, betas, gammas, channels, inner = arguments(job, 7)
+    vectors = alphas, betas, gammas
     start, stop = claim(job)
     while start < stop:
         channel, end = _run_at(start, stop, channels, inner)
-        for i in range(start, end, LANES):
-            alpha = _parameter(job, alphas, channel, channels, inner)
-            beta = _parameter(job, betas, channel, channels, inner)
-            gamma = _parameter(job, gammas, channel, channels, inner)
-            value = curves.parameterized_cone(read(job, z, i, end), alpha, beta, gamma)[0]
-            write(job, y, i, end, False, _tidy_nan(value))
-            channel += LANES if inner == 1 else 0
+        if inner == 1:
+            for i in range(start, end, LANES):
+                _forward(job, z, y, i, end, _read_each(job, vectors, channel + i - start, channels))
+        else:
+            shape = _read_same(job, vectors, channel)
+            for i in range(start, end, LANES):
+                _forward(job, z, y, i, end, shape)
         start, stop = (end, stop) if end < stop else claim(job)
+
+
+@inline
+def _backward(job: Any, tensors: tuple[int, int, int], i: int, end: int, shape: Any) -> Any:
+    """Write z's gradient, and return each lane's term in the gradients of α, β and γ."""
+    (grad, z, grad_z), (alpha, _, gamma) = tensors, shape
+    g, v = read(job, grad, i, end), read(job, z, i, end)
+    if end - i < LANES:
+        v = where(before(job, i, end), v, gamma)  # spare lanes stay finite
+    _, slope, grad_alpha = curves.parameterized_cone(v, alpha, 0.0, gamma)
+    write(job, grad_z, i, end, False, plain_nan(job, g * slope))
+    return g * grad_alpha, g, -(g * slope)
+
+
+@inline
+def _add(job: Any, sums: int, at: int, count: int, channels: int, terms: Any) -> None:
+    """Add the first `count` lanes of each term to its row of partial sums."""
+    for term in terms:
+        stop = at + count
+        write(working(job), sums, at, stop, False, read(working(job), sums, at, stop) + term)
+        at += channels
 
 
 @kernel
 def parameterized_backward(job: Any) -> None:
     """Each span adds the gradients of α, β and γ into three rows of its own."""
-    grad, z, grad_z, sums, span, alphas, gammas, channels, inner = arguments(job, 9)
+    grad, z, grad_z, sums, alphas, betas, gammas, channels, inner, span = arguments(job, 10)
+    tensors, vectors = (grad, z, grad_z), (alphas, betas, gammas)
     start, stop = claim(job)
     while start < stop:
         channel, end = _run_at(start, stop, channels, inner)
-        row = start // span * 3
-        for i in range(start, end, LANES):
-            g, alpha = read(job, grad, i, end), _parameter(job, alphas, channel, channels, inner)
-            gamma = _parameter(job, gammas, channel, channels, inner)
-            v = where(before(job, i, end), read(job, z, i, end), gamma)  # spare lanes stay finite
-            _, slope, grad_alpha = curves.parameterized_cone(v, alpha, 0.0, gamma)
-            write(job, grad_z, i, end, False, _tidy_nan(g * slope))
-            _add(job, sums, row, channel, channels, inner, g * grad_alpha)
-            _add(job, sums, row + 1, channel, channels, inner, g)
-            _add(job, sums, row + 2, channel, channels, inner, -g * slope)
-            channel += LANES if inner == 1 else 0
+        rows = start // span * 3 * channels
+        if inner == 1:
+            for i in range(start, end, LANES):
+                terms = _backward(job, tensors, i, end, _read_each(job, vectors, channel, channels))
+                _add(job, sums, rows + channel, end - i, channels, terms)
+                channel += LANES
+        else:
+            shape, zero = _read_same(job, vectors, channel), read(job, z, 0, 0)
+            grad_alpha = grad_beta = grad_gamma = zero
+            for i in range(start, end, LANES):
+                terms = _backward(job, tensors, i, end, shape)
+                grad_alpha += terms[0]
+                grad_beta += terms[1]
+                grad_gamma += terms[2]
+            totals = zero + total(grad_alpha), zero + total(grad_beta), zero + total(grad_gamma)
+            _add(job, sums, rows + channel, 1, channels, totals)
         start, stop = (end, stop) if end < stop else claim(job)

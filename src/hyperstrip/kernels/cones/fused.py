@@ -61,7 +61,7 @@ class _Cone(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, z: Tensor, extras: tuple[ModuleType, bool, Tensor]) -> Tensor:
         ctx.kernels, inplace, ctx.link = extras
-        bits = z.new_empty((z.numel() + 15) // 16 * 2, dtype=torch.uint8)
+        bits = z.new_empty((z.numel() + 63) // 64 * 8, dtype=torch.uint8)  # in whole vectors
         y, ctx.strides = _cone(ctx.kernels, z, inplace, bits)
         ctx.save_for_backward(bits)
         if inplace:

@@ -4,6 +4,7 @@ A tensor is an address and a `kind`: any pointer, whose type picks the code. Num
 precision, so int16 stands for bf16 and uint16 for fp16. Both are read as fp32.
 """
 
+import math
 from typing import Any
 
 import torch
@@ -11,7 +12,11 @@ from llvmlite import ir
 from numba.core import types
 from numba.extending import intrinsic
 
-from hyperstrip.kernels.simd import LANES, Vector, call_llvm, spread
+from hyperstrip.kernels.simd import Vector, call_llvm, spread
+
+LANES = 64
+"""Several registers' worth. A power is a long chain of steps, and several chains can overlap."""
+
 
 _BF16, _FP16 = types.int16, types.uint16
 KINDS = {
@@ -52,7 +57,7 @@ def _narrow(builder: Any, kind: Any, v: Any) -> Any:
 def _before(builder: Any, index: Any, stop: Any) -> Any:
     left = builder.sub(stop, index)
     left = builder.select(builder.icmp_signed("<", left, left.type(LANES)), left, left.type(LANES))
-    left = spread(builder, builder.trunc(left, _WORDS.element))
+    left = spread(builder, builder.trunc(left, _WORDS.element), LANES)
     return builder.icmp_signed("<", _WORDS(list(range(LANES))), left)
 
 
@@ -121,7 +126,7 @@ def read_one(_: Any, kind: Any, address: Any, index: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         pointer, stored, _ = _locate(context, builder, kind, *values[1:])
         element = builder.load(builder.bitcast(pointer, stored.element.as_pointer()))
-        return _widen(builder, kind, spread(builder, element))
+        return _widen(builder, kind, spread(builder, element, LANES))
 
     return _vector(kind)(kind, types.intp, types.intp), build
 
@@ -141,6 +146,19 @@ def write(_: Any, kind: Any, address: Any, index: Any, stop: Any, stream: Any, v
         return store_stored(context, builder, kind, values[1:5], _narrow(builder, kind, values[5]))
 
     return types.void(kind, *[types.intp] * 3, types.boolean, vector), build
+
+
+@intrinsic
+def plain_nan(_: Any, kind: Any, vector: Any) -> Any:
+    """A NaN from an fp32 parameter may have every bit set, and would round to zero in bf16."""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        v = values[1]
+        if kind.dtype != _BF16:
+            return v
+        return builder.select(builder.fcmp_ordered("==", v, v), v, _FLOATS(math.nan))
+
+    return vector(kind, vector), build
 
 
 @intrinsic
