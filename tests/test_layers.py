@@ -5,6 +5,7 @@ import pickle
 import pytest
 import torch
 from torch import nn
+from torch.nn.utils import parametrize
 
 import hyperstrip as hs
 from hyperstrip.layers import parameter_groups
@@ -108,3 +109,44 @@ def test_parameter_groups_keep_weight_decay_off_the_cone():
 def test_bad_settings_are_named(settings, message):
     with pytest.raises(hs.InputError, match=message):
         hs.ParameterizedCone(**settings)
+
+
+def by_function(layer, z):
+    return hs.functional.parameterized_cone(z, layer.alpha, layer.beta, layer.gamma, layer.dim)
+
+
+@pytest.mark.parametrize("training", [False, True])
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32, torch.float64], ids=str)
+@pytest.mark.parametrize(("channels", "dim"), [(1, 5), (3, 0), (300, -1)])
+@pytest.mark.parametrize("cut", [lambda z: z, lambda z: z[:, ::2], lambda z: z.mT.contiguous().mT])
+def test_a_layer_gives_the_functions_bits_as_its_parameters_change(
+    cut, channels, dim, dtype, training
+):
+    torch.manual_seed(0)
+    layer = hs.ParameterizedCone(channels, dim=dim, dtype=torch.promote_types(dtype, torch.float32))
+    z = cut(torch.randn(3, 4, 300, dtype=dtype))
+    for _ in range(2):
+        for parameter in layer.parameters():
+            parameter.data += torch.rand(channels) / 2
+        with torch.set_grad_enabled(training):
+            assert torch.equal(layer(z), by_function(layer, z))
+
+
+def test_parameters_that_were_replaced_or_overridden_count():
+    class Squared(hs.ParameterizedCone):
+        alpha = torch.tensor([2.0])
+
+    shared, strided, constrained = (hs.ParameterizedCone(2) for _ in range(3))
+    shared.beta = nn.Parameter(torch.tensor([3.0]))
+    strided.beta = nn.Parameter(torch.arange(4.0)[::2])
+    parametrize.register_parametrization(constrained, "beta", nn.Softplus())
+    z = torch.tensor([[4.0, 5.0]])
+    with torch.no_grad():
+        for layer in (Squared(), shared, strided, constrained):
+            assert torch.equal(layer(z), by_function(layer, z))
+
+
+@pytest.mark.parametrize("dim", [0, 2])
+def test_a_layer_names_channels_that_do_not_fit(dim):
+    with pytest.raises(hs.InputError, match="3 channels"), torch.no_grad():
+        hs.ParameterizedCone(3, dim=dim)(torch.zeros(2, 3))

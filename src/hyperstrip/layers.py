@@ -91,6 +91,10 @@ class ParameterizedCone(nn.Module):
             return dispatch.alpha_from_log(self.log_alpha)
 
     def forward(self, z: Tensor) -> Tensor:
+        if not torch.jit.is_scripting() and type(self) is ParameterizedCone:
+            y = dispatch.small_parameterized_cone(z, self._parameters, self.dim)
+            if y is not None:
+                return y
         return functional.parameterized_cone(z, self.alpha, self.beta, self.gamma, self.dim)
 
     def extra_repr(self) -> str:

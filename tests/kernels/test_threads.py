@@ -1,3 +1,4 @@
+import os
 import threading
 
 import pytest
@@ -32,3 +33,17 @@ def test_as_many_threads_run_at_once_as_torch_has():
 def test_an_error_reaches_the_caller():
     with pytest.raises(ZeroDivisionError):
         threads.for_each(lambda index: 1 / (index - 3), 8)
+
+
+def test_threads_are_kept_between_calls():
+    seen = set()
+    for _ in range(3 * os.cpu_count() + 3):
+        meeting = threading.Barrier(2, timeout=30)
+        threads.for_each(lambda _, m=meeting: (seen.add(threading.get_native_id()), m.wait()), 2)
+    assert len(seen) <= os.cpu_count() + 1
+
+
+def test_a_task_may_itself_run_tasks():
+    done = []
+    threads.for_each(lambda _: threads.for_each(done.append, 2), 3)
+    assert sorted(done) == [0, 0, 0, 1, 1, 1]

@@ -14,6 +14,11 @@ each_cone = pytest.mark.parametrize(
 )
 
 
+@pytest.fixture(autouse=True)
+def _one_size_for_all_machines(monkeypatch):
+    monkeypatch.setattr(dispatch, "POOL_ELEMENTS", 1)
+
+
 @pytest.fixture
 def launches(monkeypatch):
     """The integers, addresses among them, that each kernel was run with."""

@@ -21,6 +21,7 @@ from hyperstrip.kernels import jit, threads
 from hyperstrip.kernels.cones.lanes import KINDS
 
 _WORD = ir.IntType(64)
+_POOL_SHARE = 2**17  # the fewest elements that repay waking a thread through Python
 
 
 def _field(builder: Any, job: Any, index: int) -> Any:
@@ -61,7 +62,7 @@ def run(kernel: Any, dtype: torch.dtype, size: int, span: int, *integers: int) -
     if team == 1:
         call(address)
     elif threads.openmp_parallel is None:
-        threads.for_each(lambda _: call(address), team)
+        threads.for_each(lambda _: call(address), max(1, min(team, size // _POOL_SHARE)))
     else:
         threads.openmp_parallel(call, ctypes.c_void_p(address), team, 0)
 

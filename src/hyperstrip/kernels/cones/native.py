@@ -22,7 +22,9 @@ def cone(z: Tensor, inplace: bool) -> Tensor:
 def parabolic_cone(z: Tensor) -> Tensor:
     if z.itemsize > 2:
         return z * torch.sub(_number(2, z.dtype), z)
-    return _HalfParabolicCone.apply(z) if z.requires_grad else _half_parabolic_cone(z)
+    if z.requires_grad and torch.is_grad_enabled():
+        return _HalfParabolicCone.apply(z)
+    return _half_parabolic_cone(z)
 
 
 @cache
@@ -32,21 +34,14 @@ def _number(value: float, dtype: torch.dtype) -> Tensor:
         return torch.tensor(value, dtype=dtype, device="cpu")
 
 
-@cache
-def _largest(dtype: torch.dtype) -> Tensor:
-    return _number(torch.finfo(dtype).max, dtype)
-
-
 def _cone(z: Tensor, inplace: bool) -> Tensor:
     mirrored = torch.sub(_number(2, z.dtype), z)
     return torch.minimum(z, mirrored, out=z if inplace else mirrored)
 
 
 def _half_parabolic_cone(z: Tensor) -> Tensor:
-    """addcmul works in fp32 and doubling is exact, so the result is rounded once."""
-    finite = torch.minimum(z, _largest(z.dtype))  # or z = inf would give inf − inf
-    half = finite.addcmul_(z, z, value=-0.5)
-    return half.add_(half)
+    """z + z (1 − z) is one operation, which works in fp32 and rounds once."""
+    return torch.lerp(z, _number(1, z.dtype) if z.is_cpu else z.new_ones(()), z)
 
 
 class _Cone(torch.autograd.Function):
