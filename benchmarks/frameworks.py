@@ -1,9 +1,10 @@
-"""The cones beside ReLU under `jit`, in JAX and in Keras.
+"""The cones beside ReLU under `jit`, in JAX and in Keras, in training and in inference.
 
 KERAS_BACKEND=jax python benchmarks/frameworks.py
 """
 
 import functools
+import itertools
 
 import jax
 import keras
@@ -27,30 +28,32 @@ def jax_function(name):
     return jax.nn.relu if name == "relu" else getattr(hs.jax, name), ()
 
 
-def jax_alone(name, z, gradient):
+def jax_alone(name, training, z, gradient):
     function, parameters = jax_function(name)
 
     @jax.jit
-    def forward_and_backward(gradient, *inputs):
+    def run(gradient, *inputs):
+        if not training:
+            return function(*inputs)
         value, pull_back = jax.vjp(function, *inputs)
         return value, pull_back(gradient)
 
-    return lambda: jax.block_until_ready(forward_and_backward(gradient, z, *parameters))
+    return lambda: jax.block_until_ready(run(gradient, z, *parameters))
 
 
-def jax_mlp(name, x, weights):
+def jax_mlp(name, training, x, weights):
     function, parameters = jax_function(name)
 
-    def loss(learned, x):
+    def predict(learned, x):
         for weight in learned[0]:
             x = function(x @ weight, *learned[1])
-        return (x**2).mean()
+        return x
 
-    gradient = jax.jit(jax.grad(loss))
-    return lambda: jax.block_until_ready(gradient((weights, parameters), x))
+    run = jax.jit(jax.grad(lambda *given: (predict(*given) ** 2).mean()) if training else predict)
+    return lambda: jax.block_until_ready(run((weights, parameters), x))
 
 
-def keras_mlp(name, x):
+def keras_mlp(name, training, x):
     layer = {
         "relu": keras.layers.ReLU,
         "cone": hs.keras.Cone,
@@ -60,6 +63,8 @@ def keras_mlp(name, x):
     hidden = [part for _ in range(3) for part in (keras.layers.Dense(256), layer())]
     model = keras.Sequential([keras.Input(x.shape[1:]), *hidden, keras.layers.Dense(1)])
     model.compile(keras.optimizers.SGD(1e-6), "mse", jit_compile=True)
+    if not training:
+        return functools.partial(model.predict_on_batch, x)
     return functools.partial(model.train_on_batch, x, x[:, :1])
 
 
@@ -68,19 +73,16 @@ def main():
     workloads = {
         "JAX, alone, 2^12": functools.partial(jax_alone, z=normal(2**12), gradient=normal(2**12)),
         "JAX, alone, 2^20": functools.partial(jax_alone, z=normal(2**20), gradient=normal(2**20)),
-        "JAX, MLP gradient": functools.partial(jax_mlp, x=x, weights=weights),
-        f"Keras on {keras.backend.backend()}, MLP step": functools.partial(
-            keras_mlp, x=np.array(x)
-        ),
+        "JAX, MLP": functools.partial(jax_mlp, x=x, weights=weights),
+        f"Keras on {keras.backend.backend()}, MLP": functools.partial(keras_mlp, x=np.array(x)),
     }
     rows = []
-    for case, make in workloads.items():
-        seconds = interleaved({name: make(name) for name in ("relu", *CONES)}, 21, 0.04)
+    for (case, make), mode in itertools.product(workloads.items(), ("training", "inference")):
+        cases = {name: make(name, mode == "training") for name in ("relu", *CONES)}
+        seconds = interleaved(cases, 21, 0.04)
         for name, value in seconds.items():
-            ratio = round(value / seconds["relu"], 3)
-            rows.append(
-                {"case": case, "activation": name, "us": round(value * 1e6), "ratio": ratio}
-            )
+            figures = {"us": round(value * 1e6), "ratio": round(value / seconds["relu"], 3)}
+            rows.append({"case": case, "mode": mode, "activation": name, **figures})
     print(*rows, sep="\n")
     write_csv("frameworks", rows)
 

@@ -13,6 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import hyperstrip as hs
+from hyperstrip import formulas
 
 Z = np.array([-3, -1e-3, 0, 1e-3, 0.5, 1, 1.5, 2, 7], np.float32)
 
@@ -47,6 +48,22 @@ def test_the_parameterized_cone_equals_pytorchs_at_the_apex_too(alpha, beta, gam
     for ours, theirs in zip(values_and_gradients(*arguments), expected, strict=True):
         assert np.isfinite(ours).all()
         np.testing.assert_allclose(ours, theirs, rtol=1e-4, atol=1e-5)
+
+
+@pytest.mark.parametrize("alpha", [0.5, 1.0, 2.0, 3.5])
+def test_second_derivatives_equal_the_formulas_at_the_apex_too(alpha):
+    def hessian(cone):
+        points = jnp.array([[z, alpha, 3.0, 1.0] for z in (-2.5, 1.0, 1.5)])
+        return jax.jit(jax.vmap(jax.hessian(lambda v: cone(*v) ** 2)))(points)
+
+    expected = hessian(lambda *v: formulas.parameterized_cone(jnp, *v))
+    np.testing.assert_allclose(hessian(hs.jax.parameterized_cone), expected, rtol=1e-4, atol=1e-5)
+
+
+@pytest.mark.parametrize("alpha", [0.3, 1.0, 2.0, 3.7])
+def test_nan_and_infinity_pass_through(alpha):
+    y = hs.jax.parameterized_cone(jnp.array([np.nan, np.inf, -np.inf, 1]), alpha)
+    np.testing.assert_array_equal(y, [np.nan, -np.inf, -np.inf, 1])
 
 
 def test_dtypes_follow_the_input():

@@ -58,6 +58,10 @@ def parameterized_cone(z: Any, alpha: Any = 1.0, beta: Any = 1.0, gamma: Any = 1
         return ParameterizedConeOp().symbolic_call(z, alpha, beta, gamma)
     wide = _wide(z)
     parameters = (ops.convert_to_tensor(p, wide.dtype) for p in (alpha, beta, gamma))
+    if keras.config.backend() == "jax":
+        from hyperstrip import jax
+
+        return jax.parameterized_cone(z, *parameters)
     return ops.cast(formulas.parameterized_cone(ops, wide, *parameters), z.dtype)
 
 
