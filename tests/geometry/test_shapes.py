@@ -1,3 +1,4 @@
+import functools
 import math
 import subprocess
 import sys
@@ -10,6 +11,7 @@ from hypothesis import strategies as st
 from torch import nn
 
 import hyperstrip as hs
+from hyperstrip.function_layer import FunctionLayer
 from hyperstrip.geometry import HalfSpace, Strip, neurons
 
 seeds = st.integers(0, 2**31)
@@ -113,3 +115,19 @@ def test_arrays_and_names_need_neither_torch_nor_matplotlib():
         "assert not {'torch', 'matplotlib'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.parametrize("hold", [lambda function: function, FunctionLayer])
+def test_a_partial_cone_has_the_edges_of_its_own_settings(hold):
+    cone = functools.partial(hs.functional.parameterized_cone, alpha=1, beta=4, gamma=10)
+    assert {(strip.low, strip.high) for strip in neurons(nn.Linear(2, 3), hold(cone))} == {(6, 14)}
+
+
+@pytest.mark.parametrize("identity", ["identity", nn.Identity, nn.Identity()])
+def test_the_identity_is_positive_on_a_half_space(identity):
+    assert [type(shape) for shape in neurons(nn.Linear(2, 1), identity)] == [HalfSpace]
+
+
+def test_an_identity_that_keeps_a_place_is_not_taken_for_the_activation():
+    model = nn.Sequential(nn.Linear(2, 1), nn.Identity(), hs.Cone())
+    assert [type(shape) for shape in neurons(model)] == [Strip]

@@ -28,7 +28,7 @@ def classes_of(model: Any, outputs: np.ndarray) -> np.ndarray:
     """The number of each point's class. One output is a probability, or is read by its sign."""
     if outputs.ndim == 2:
         return outputs.argmax(axis=1)
-    last = layers_of(model)[-1]
+    *_, last = model, *layers_of(model)
     by_sign = hasattr(last, "named_modules") and (hasattr(last, "in_features") or has_shape(last))
     probability = not by_sign and outputs.min() >= 0 and outputs.max() <= 1
     return (outputs > (0.5 if probability else 0)).astype(int)

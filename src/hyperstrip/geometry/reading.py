@@ -53,12 +53,15 @@ def first_layer(model: Any) -> list[Region] | None:
 
 
 def layers_of(model: Any) -> list[Any]:
-    """An `nn.Sequential`'s layers, with nested ones opened. Anything else is its own one layer."""
+    """An `nn.Sequential`'s layers, with nested ones opened. Anything else is its own one layer.
+
+    `nn.Identity` is left out: it may only keep a place, between a layer and its real activation.
+    """
     if hasattr(model, "named_modules"):
         from torch import nn
 
         if type(model).forward is nn.Sequential.forward:
-            return [layer for part in model for layer in layers_of(part)]
+            return [layer for part in model for layer in layers_of(part) if not _is_identity(layer)]
     return [model]
 
 
@@ -68,12 +71,18 @@ def has_shape(activation: Any) -> bool:
     return record is not None and record.edges is not None
 
 
+def _is_identity(layer: Any) -> bool:
+    return hasattr(layer, "named_modules") and type(layer) is BUILT_IN["identity"].source
+
+
 def _record_of(activation: Any) -> Activation | None:
     if isinstance(activation, str) and ":" not in activation:
         return resolve(activation)
     from hyperstrip.surgery import kinds
 
     layer = resolve(activation)() if isinstance(activation, str | type) else activation
+    if _is_identity(layer):  # no kind, since `convert` must leave it alone
+        return BUILT_IN["identity"]
     kind = kinds.kind_of(getattr(layer, "function", layer), "activation")
     return BUILT_IN["relu"] if kind in kinds.RELU_LIKE else BUILT_IN.get(kind or "")
 
