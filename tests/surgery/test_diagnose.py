@@ -1,4 +1,7 @@
+import base64
 import functools
+import io
+import re
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -13,6 +16,8 @@ from torch.utils.data import DataLoader, TensorDataset
 
 import hyperstrip as hs
 from hyperstrip.function_layer import FunctionLayer
+from hyperstrip.surgery.calls import Call
+from hyperstrip.surgery.tally import Tally
 
 X = torch.randn(96, 4, generator=torch.Generator().manual_seed(0))
 LABELS = torch.zeros(96, dtype=torch.long)
@@ -107,7 +112,8 @@ def test_calls_get_rows_and_a_shared_layer_gets_one_for_each_layer_before_it():
 def test_activations_of_any_kind_are_seen():
     cone = functools.partial(hs.functional.parameterized_cone, alpha=2.0, beta=1.0, gamma=-9.0)
     model = nn.Sequential(FunctionLayer(torch.sin), nn.PReLU(4), nn.Tanh(), FunctionLayer(cone))
-    assert [row["kind"] for row in hs.diagnose(model, X).rows][:3] == ["other", "prelu", "tanh"]
+    kinds = [row["kind"] for row in hs.diagnose(model, X).rows]
+    assert kinds == ["other", "prelu", "tanh", "parameterized_cone"]
 
 
 def test_units_of_a_transformer_in_inference_lie_on_the_last_axis():
@@ -166,3 +172,37 @@ def test_the_plot_shows_the_inputs_and_the_curve():
 def test_bad_input(model, data, message):
     with pytest.raises(hs.InputError, match=message):
         hs.diagnose(model, data)
+
+
+@pytest.mark.parametrize("alpha_on", ["meta", "cpu"])
+def test_numbers_beside_tensors_give_edges_on_the_inputs_device(alpha_on):
+    """The meta device stands in for a GPU: it too refuses to mix with vectors on the CPU."""
+    z, alpha = X.to("meta"), torch.ones(4, device=alpha_on)
+    call = Call.of("parameterized_cone", hs.functional.parameterized_cone, (z, alpha, 1.0, 1.0), {})
+    tally = Tally(call, 1)
+    assert {edge.device for edge in (tally.low, tally.apex, tally.high)} == {z.device}
+
+
+def test_a_notebook_gets_the_table_the_warnings_and_the_chart_with_names_escaped():
+    model = nn.Sequential()
+    model.add_module("<b>$x^$ & co", nn.ReLU())
+    opened = plt.get_fignums()
+    page = hs.diagnose(model, X - 9)._repr_html_()
+    assert "<b>" not in page
+    assert "<td>&lt;b&gt;$x^$ &amp; co</td><td>relu</td><td>4</td>" in page
+    assert "dead at &lt;b&gt;" in page
+    assert plt.imread(io.BytesIO(base64.b64decode(re.search('base64,(.*?)"', page)[1]))).std() > 0
+    assert plt.get_fignums() == opened
+
+
+@pytest.mark.parametrize(
+    ("backend", "left_open"),
+    [("agg", True), ("inline", False), ("module://matplotlib_inline.backend_inline", False)],
+)
+def test_a_plot_is_left_open_except_where_a_notebook_would_draw_it_twice(
+    monkeypatch, backend, left_open
+):
+    monkeypatch.setattr(plt, "get_backend", lambda: backend)
+    figure = hs.diagnose(mlp(), X).plot()
+    assert plt.fignum_exists(figure.number) == left_open
+    plt.close(figure)

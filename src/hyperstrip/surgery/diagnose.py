@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import base64
+import html
+import io
 import itertools
 import math
 import textwrap
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING, Any
@@ -35,6 +38,7 @@ _PRINTED = {
     "mean_slope": ".2f",
     "fp16_headroom": ",.1f",
 }
+_MOST_CHARTS = 12  # each takes about 50 ms to draw
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -57,15 +61,21 @@ class Diagnosis:
 
     def plot(self, names: str | Sequence[str] = "*") -> Figure:
         """Each input histogram over its curve, for the rows whose names fit the patterns."""
-        from matplotlib import pyplot as plt
-
         patterns = [names] if isinstance(names, str) else names
         rows = [row for row in self.rows if any(fnmatchcase(row["name"], p) for p in patterns)]
         if not rows:
             raise InputError(f"No row is named {names!r}. Give a name from the table, or '*'.")
+        from matplotlib import pyplot as plt
+
+        figure = self._draw_rows(rows, plt.figure)
+        if "inline" in plt.get_backend():  # a notebook would show it as open, and as the result
+            plt.close(figure)
+        return figure
+
+    def _draw_rows(self, rows: list[dict[str, Any]], new_figure: Callable[..., Figure]) -> Figure:
         columns = min(len(rows), max(4, math.isqrt(len(rows))))
         lines = math.ceil(len(rows) / columns)
-        figure = plt.figure(figsize=(3.2 * columns + 0.4, 2.2 * lines + 0.4), layout="constrained")
+        figure = new_figure(figsize=(3.2 * columns + 0.4, 2.2 * lines + 0.4), layout="constrained")
         for index, row in enumerate(rows, 1):
             axes = figure.add_subplot(lines, columns, index)
             _draw(axes, self.pictures[row["name"]])
@@ -80,8 +90,37 @@ class Diagnosis:
     def __repr__(self) -> str:
         columns = [_column(key, spec, self.rows) for key, spec in _PRINTED.items()]
         table = "\n".join("  ".join(cells) for cells in zip(*columns, strict=True))
-        notes = self.warnings or ["Nothing looks wrong."]
-        return "\n\n".join([table, *(textwrap.fill(note, 100) for note in notes)])
+        return "\n\n".join([table, *(textwrap.fill(note, 100) for note in self._notes)])
+
+    def _repr_html_(self) -> str:
+        """For a notebook: the table, the warnings and the chart."""
+        from matplotlib.figure import Figure
+
+        columns = [_column(key, spec, self.rows) for key, spec in _PRINTED.items()]
+        head, *body = zip(*columns, strict=True)
+        lines = [_tagged("th", head), *(_tagged("td", cells) for cells in body)]
+        table = "".join(f"<tr>{line}</tr>" for line in lines)
+        shown = self.rows[:: math.ceil(len(self) / _MOST_CHARTS)]
+        notes = self._notes
+        if len(shown) < len(self):
+            notes.append(
+                f"The chart shows {len(shown)} of {len(self)} rows. plot() draws them all."
+            )
+        png = io.BytesIO()
+        self._draw_rows(shown, Figure).savefig(png, format="png", dpi=80)
+        source = f"data:image/png;base64,{base64.b64encode(png.getvalue()).decode()}"
+        image = (
+            f'<img src="{source}" alt="Input histograms over the curves" style="max-width:100%">'
+        )
+        return f"<div><table>{table}</table>{_tagged('p', notes)}{image}</div>"
+
+    @property
+    def _notes(self) -> list[str]:
+        return self.warnings or ["Nothing looks wrong."]
+
+
+def _tagged(tag: str, texts: Sequence[str]) -> str:
+    return "".join(f"<{tag}>{html.escape(text.strip())}</{tag}>" for text in texts)
 
 
 def _column(key: str, spec: str, rows: Sequence[dict[str, Any]]) -> list[str]:

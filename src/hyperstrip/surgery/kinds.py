@@ -15,7 +15,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from hyperstrip import formulas
 from hyperstrip.activations import BUILT_IN, CONES
+from hyperstrip.function_layer import FunctionLayer
 
 RELU_LIKE = ("relu", "relu6", "leaky_relu", "gelu", "silu", "mish", "elu", "hardswish")
 GATES = ("sigmoid", "hardsigmoid")
@@ -72,6 +74,8 @@ def kind_of(held: Any, attribute: str = "") -> str | None:
 def _kind_of_module(module: nn.Module) -> str | None:
     if isinstance(module, nn.PReLU):
         return "prelu"
+    if isinstance(module, FunctionLayer) and (kind := kind_of(module.function)):
+        return kind
     for cls, kind in _CLASSES.items():
         if isinstance(module, cls) and type(module).forward is cls.forward:
             return kind
@@ -131,4 +135,6 @@ def _curves(z: Tensor, y: Tensor) -> list[tuple[str, Tensor]]:
         ("tanh", z.tanh()),
         ("sigmoid", z.sigmoid()),
         ("hardsigmoid", F.hardsigmoid(z)),
+        ("cone", formulas.cone(torch, z)),
+        ("parabolic_cone", formulas.parabolic_cone(torch, z)),
     ]

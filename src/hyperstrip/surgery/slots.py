@@ -1,6 +1,8 @@
 """The attributes under which a model holds its activations."""
 
 from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,6 +10,7 @@ from torch import nn
 from torch.jit import ScriptModule
 
 from hyperstrip.errors import InputError
+from hyperstrip.function_layer import FunctionLayer
 from hyperstrip.surgery.kinds import kind_of
 
 _HOOKS = ("_forward_hooks", "_forward_pre_hooks", "_backward_", "_is_full_backward_hook")
@@ -24,6 +27,13 @@ class Slot:
     names: list[str]
     """More than one where the owner itself is shared."""
 
+    @property
+    def function(self) -> Any:
+        """What computes the activation, with no hook around it."""
+        if isinstance(self.held, FunctionLayer):
+            return self.held.function
+        return self.held.forward if isinstance(self.held, nn.Module) else self.held
+
     def fill(self, layer: nn.Module) -> None:
         """Hold `layer` from now on, in the mode and with the hooks of what was held."""
         was_module = isinstance(self.held, nn.Module)
@@ -34,6 +44,18 @@ class Slot:
         if isinstance(self.owner, nn.TransformerDecoderLayer):
             # Its __setstate__ puts ReLU back in every copy unless it finds this plain attribute.
             vars(self.owner)[self.attribute] = layer
+
+
+@contextmanager
+def holding(layers: Mapping[Slot, nn.Module]) -> Iterator[None]:
+    """For a while, the slots hold these layers."""
+    with ExitStack() as stack:
+        for slot, layer in layers.items():
+            plain = vars(slot.owner)
+            home: dict[str, Any] = plain if slot.attribute in plain else slot.owner._modules
+            stack.callback(home.__setitem__, slot.attribute, slot.held)
+            home[slot.attribute] = layer
+        yield
 
 
 def module_names(model: nn.Module) -> dict[nn.Module, list[str]]:

@@ -15,7 +15,7 @@ from hyperstrip.surgery import calls
 from hyperstrip.surgery.channels import Channels
 from hyperstrip.surgery.inputs import Arguments
 from hyperstrip.surgery.kinds import OTHER
-from hyperstrip.surgery.slots import Slot, find_slots, join, module_names
+from hyperstrip.surgery.slots import Slot, find_slots, holding, join, module_names
 from hyperstrip.surgery.untouched import run, untouched
 
 
@@ -57,12 +57,9 @@ class Tracer(TorchFunctionMode):
     ) -> None:
         """Run the model, in its present mode unless told, and leave it as it was."""
         self._channels, self._calls = Channels(), calls.CallFinder()
-        with untouched(self.model), self._stand_ins():
-            for module in self.names if training is not None else ():
-                # In training mode, batch normalization would refuse an example of one row.
-                module.training = bool(training) and not hasattr(module, "running_mean")
-            with self:
-                self._note_reads(run(self.model, arguments, device))
+        stand_ins = {slot: _StandIn(self, slot) for slot in self.slots}
+        with untouched(self.model, training), holding(stand_ins), self:
+            self._note_reads(run(self.model, arguments, device))
 
     def __torch_function__(
         self, func: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None
@@ -86,8 +83,7 @@ class Tracer(TorchFunctionMode):
         """Call what `slot` holds on behalf of its stand-in."""
         if self._paused:
             return slot.held(*args, **kwargs)
-        function = slot.held.forward if isinstance(slot.held, nn.Module) else slot.held
-        call = calls.Call.of(slot.kind, function, args, kwargs)
+        call = calls.Call.of(slot.kind, slot.function, args, kwargs)
         self._note_reads(call.z)
         with self._pause(True):
             self._visit(slot.names, calls.caller(self.model, self.names)[1], call, slot)
@@ -115,20 +111,6 @@ class Tracer(TorchFunctionMode):
             yield
         finally:
             self._paused = False
-
-    @contextmanager
-    def _stand_ins(self) -> Iterator[None]:
-        homes = [
-            (vars(s.owner) if s.attribute in vars(s.owner) else s.owner._modules, s)
-            for s in self.slots
-        ]
-        try:
-            for home, slot in homes:
-                home[slot.attribute] = _StandIn(self, slot)
-            yield
-        finally:
-            for home, slot in homes:
-                home[slot.attribute] = slot.held
 
 
 class _StandIn(nn.Module):

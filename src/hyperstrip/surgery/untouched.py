@@ -17,8 +17,11 @@ from hyperstrip.surgery.inputs import Arguments
 
 
 @contextmanager
-def untouched(model: nn.Module) -> Iterator[None]:
-    """On exit, modes, buffers, attributes and the global random generators are as they were."""
+def untouched(model: nn.Module, training: bool | None = None) -> Iterator[None]:
+    """On exit, modes, buffers, attributes and the global random generators are as they were.
+
+    Until then the model is in the mode that `training` gives, or else in its present one.
+    """
     with ExitStack() as stack:
         _keep_generators(stack, model)
         clone = functools.cache(Tensor.clone)  # tied buffers stay tied
@@ -26,6 +29,8 @@ def untouched(model: nn.Module) -> Iterator[None]:
             stack.callback(setattr, module, "training", module.training)
             if not isinstance(module, LazyModuleMixin):  # its first run is what builds it
                 _keep_state(stack, module, clone)
+            if training is not None:  # in training, batch normalization would refuse a single row
+                module.training = training and not hasattr(module, "running_mean")
         if "torch._dynamo" in sys.modules:  # compiled code would hide its activations
             stack.enter_context(torch.compiler.set_stance("force_eager"))
         yield
