@@ -44,7 +44,8 @@ def peak_bytes(step, device):
 
 def time_training(x, device, rounds, wait):
     relu = models.resnet18().to(device)
-    nets = {name: hs.convert(copy.deepcopy(relu), name, example=x[:1]) for name in CONES}
+    options = {"example": x[:1], "check_finite": False}  # Parabolic-Cone overflows in inference
+    nets = {name: hs.convert(copy.deepcopy(relu), name, **options) for name in CONES}
     steps = {name: training_step(net, x) for name, net in {"relu": relu, **nets}.items()}
     seconds = interleaved(steps, rounds, wait=wait)
     peaks = {name: peak_bytes(step, device) for name, step in steps.items()}

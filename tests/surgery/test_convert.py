@@ -1,5 +1,6 @@
 import copy
 import functools
+import math
 import pickle
 import random
 import sys
@@ -16,6 +17,8 @@ from torch.nn import functional as F
 import hyperstrip as hs
 from hyperstrip.activations import BUILT_IN, resolve
 from hyperstrip.surgery.sites import find_activations
+from hyperstrip.training import own_model
+from hyperstrip.training.spec import Trial
 
 X = torch.randn(8, 4, generator=torch.Generator().manual_seed(0)) * 3
 
@@ -228,6 +231,8 @@ def test_narrowing(narrowing, expected):
         ({"example": torch.zeros(2, 7)}, r"does not run.*float32 \(2, 7\) on cpu.*Pass"),
         ({"example": {"y": X}}, "unexpected keyword argument"),
         ({"activation": "coen"}, "Did you mean 'cone'"),
+        ({"activation": lambda: 3}, "takes no input and returns a int"),
+        ({"activation": lambda: nn.GLU()}, "does not fit '1'"),
         ({"activation": nn.GLU}, "does not fit '1'"),
         ({"activation": hs.ParameterizedCone(7)}, "does not fit '1'"),
         ({"kinds": "rleu"}, "Unknown kind"),
@@ -329,3 +334,79 @@ def test_find_activations_lists_them_in_running_order():
         ("act", "relu", [(8, 4)]),
         ("spare", "gelu", []),
     ]
+
+
+@pytest.mark.parametrize(
+    ("function", "kind"),
+    [
+        (hs.functional.cone, "cone"),
+        (lambda z: hs.functional.cone(z), "cone"),
+        (lambda z: z * (2 - z), "parabolic_cone"),
+        (
+            functools.partial(hs.functional.parameterized_cone, alpha=2, beta=9, gamma=1),
+            "parameterized_cone",
+        ),
+        (F.gelu, "gelu"),
+    ],
+)
+def test_a_function_that_was_put_in_is_one_activation_of_its_kind(function, kind):
+    model = hs.convert(mlp(nn.ReLU()), function, example=X)
+    (row,) = hs.diagnose(model, X).rows
+    assert (row["name"], row["kind"]) == ("1", kind)
+    if "cone" in kind:
+        assert row["inside"] == pytest.approx(float(model(X).gt(0).float().mean()))
+    assert type(hs.convert(model, "tanh", example=X, kinds=kind)[1]) is nn.Tanh
+
+
+def make_leaky(slope=0.3):
+    return nn.LeakyReLU(slope)
+
+
+@pytest.mark.parametrize(
+    "maker", [lambda: nn.LeakyReLU(0.3), make_leaky, functools.partial(make_leaky, 0.3)]
+)
+def test_a_function_that_makes_layers_makes_one_for_each_place(maker):
+    model = hs.convert(mlp(nn.ReLU(), nn.ReLU()), maker, example=X)
+    assert model[1].negative_slope == model[3].negative_slope == 0.3
+    assert model[1] is not model[3]
+
+
+@pytest.mark.parametrize("name", ["relu", "abs", "parabolic_cone", "parameterized_cone"])
+def test_a_factory_converts_with_the_activation_that_a_study_gives_it(name):
+    def factory(activation, width):
+        in_place = Net(lambda s, z: (s.act(z), z)[1], act=nn.ReLU(inplace=True))
+        model = nn.Sequential(in_place, squaring_overflows())
+        return hs.convert(model, activation, example=X, per_channel=True)
+
+    model = own_model.build(factory, Trial(resolve(name), 4, 0.1, 0), torch.device("cpu"))
+    assert [type(layer) for layer in own_model.under_test(model)] == [type(resolve(name)())] * 9
+
+
+def squaring_overflows():
+    model = mlp(*(nn.ReLU() for _ in range(8)))
+    for linear in model[::2]:
+        nn.init.constant_(linear.weight, 1.0)
+        nn.init.zeros_(linear.bias)
+    return model
+
+
+def test_a_conversion_that_overflows_is_refused_with_a_recipe_and_a_way_to_insist():
+    model = squaring_overflows()
+    before = list(model)
+    with pytest.raises(hs.InputError, match=r"NaN or infinite.*include=\['15'\].*check_finite"):
+        hs.convert(model, "parabolic_cone", example=X)
+    assert list(model) == before
+    assert hs.convert(model, "parabolic_cone", example=X, include=["15"])(X).isfinite().all()
+    hs.convert(model, "parabolic_cone", example=X, check_finite=False)
+    assert not model(X).isfinite().all()
+
+
+def test_an_overflow_behind_a_fused_transformer_path_is_seen():
+    layer = nn.TransformerEncoderLayer(4, 2, 8, batch_first=True).eval()
+    with pytest.raises(hs.InputError, match="Normalize the input"):
+        hs.convert(layer, lambda z: z * math.inf, example=X[None])
+
+
+def test_outputs_that_were_masked_before_are_no_overflow():
+    model = Net(lambda s, z: s.act(z).masked_fill(X > 0, -math.inf), act=nn.ReLU())
+    assert type(hs.convert(model, example=X).act) is hs.Cone

@@ -157,3 +157,15 @@ def test_library_variants_are_known_by_their_curves():
     assert [kind_of(ACT2FN[name]) for name in ("linear", "relu2", "laplace")] == [
         *(None, "relu", "other")
     ]
+
+
+def test_a_pretrained_resnet_with_parabolic_cones_is_refused_with_a_recipe_that_works():
+    model = timm.create_model("resnet18.a1_in1k", pretrained=True).eval()
+    with pytest.raises(hs.InputError, match="NaN or infinite") as error:
+        hs.convert(model, "parabolic_cone", example=IMAGES)
+    include = ast.literal_eval(re.search(r"include=(\[.*\])", str(error.value))[1])
+    assert (
+        hs.convert(model, "parabolic_cone", example=IMAGES, include=include)(IMAGES)
+        .isfinite()
+        .all()
+    )

@@ -1,15 +1,26 @@
-"""Makes the layer that takes one activation's place."""
+"""Makes the layer that takes one activation's place, and puts it there."""
 
 import copy
+import inspect
 import itertools
+from collections.abc import Callable, Mapping
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from hyperstrip.activations import Activation
+from hyperstrip.activations import Activation, cone_record, resolve
 from hyperstrip.errors import InputError, first_line
 from hyperstrip.layers import Cone, ParameterizedCone
 from hyperstrip.surgery.sites import Site
+from hyperstrip.surgery.slots import Slot
+
+# Marks in a layer's `__dict__`, where they survive copies.
+CONVERTED = "_converted"
+UNDER_TEST = "_under_test"
+"""A study sets it on the layers that it gives to a factory."""
+
+Maker = Callable[[], nn.Module]
 
 
 class Overwriting(nn.Module):
@@ -23,17 +34,70 @@ class Overwriting(nn.Module):
         return z.copy_(self.layer(z.clone()))
 
 
-def make_layer(model: nn.Module, site: Site, source: Activation, per_channel: bool) -> nn.Module:
-    layer = source()
-    if per_channel:
+def as_maker(activation: str | Callable[..., Any]) -> Maker:
+    """What makes a new layer at each call. A function of no arguments may already be that."""
+    source = resolve(activation)
+    own = source.own
+    if own is None or isinstance(getattr(own, "func", own), type | nn.Module):
+        return source
+    try:
+        inspect.signature(own).bind()
+        made = own()
+    except (TypeError, ValueError):  # it needs an input, or is built in and has no signature
+        return source
+    if not isinstance(made, nn.Module):
+        raise InputError(
+            f"The activation takes no input and returns a {type(made).__name__}. Give a function "
+            "of a tensor, or one that returns a new layer."
+        )
+    return own
+
+
+def is_under_test(layer: nn.Module) -> bool:
+    return any(UNDER_TEST in vars(part) for part in layer.modules())
+
+
+def make_layer(model: nn.Module, site: Site, maker: Maker, per_channel: bool) -> nn.Module:
+    layer = maker()
+    # A study gives one factory all of its activations, most of which have nothing to spread.
+    if per_channel and (isinstance(layer, ParameterizedCone) or not is_under_test(layer)):
         _spread_over_channels(layer, site)
     if isinstance(layer, Cone) and getattr(site.layer, "inplace", False):
         layer.inplace = True
     like = _nearest_parameter(model, site.name)
     layer.to(like.device, like.dtype)
-    if source.own is not None and site.shapes:
+    if not isinstance(maker, Activation) or maker.own is not None:
         _try_out(layer, site, like)
     return Overwriting(layer) if site.overwrites else layer
+
+
+def install(model: nn.Module, layers: Mapping[Slot, nn.Module]) -> None:
+    for slot, layer in layers.items():
+        vars(layer)[CONVERTED] = True
+        slot.fill(layer)
+    _close_fast_paths(model, {slot.owner for slot in layers})
+    if not all(cone_record(unwrapped(layer)) for layer in layers.values()):
+        _protect_outputs(model)
+
+
+def unwrapped(layer: nn.Module) -> nn.Module:
+    return layer.layer if isinstance(layer, Overwriting) else layer
+
+
+def _close_fast_paths(model: nn.Module, owners: set[nn.Module]) -> None:
+    """In inference, encoder layers run a fused ReLU or GELU whatever their `activation` is."""
+    for module in model.modules():
+        if isinstance(module, nn.TransformerEncoderLayer) and module in owners:
+            module.activation_relu_or_gelu = 0
+        elif isinstance(module, nn.TransformerEncoder) and owners.intersection(module.layers):
+            module.use_nested_tensor = module.enable_nested_tensor = False
+
+
+def _protect_outputs(model: nn.Module) -> None:
+    """The backward of ReLU or tanh needs their output, which an in-place dropout overwrites."""
+    for module in model.modules():
+        if isinstance(module, nn.modules.dropout._DropoutNd):
+            module.inplace = False
 
 
 def _spread_over_channels(layer: nn.Module, site: Site) -> None:
