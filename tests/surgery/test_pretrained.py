@@ -200,15 +200,16 @@ def test_a_trainers_checkpoints_load_and_resume(tmp_path):
 
 
 IN_A_NEW_PROCESS = """
-import sys, pytest, torch, transformers
+import copy, sys, pytest, torch, transformers
 folder, cls = sys.argv[1], getattr(transformers, sys.argv[2])
 with pytest.raises(ValueError, match="hyperstrip.from_pretrained"):
     cls.from_pretrained(folder)
 assert "hyperstrip" not in sys.modules
 from hyperstrip.surgery.pretrained import from_pretrained
 batch = transformers.AutoTokenizer.from_pretrained(folder)(sys.argv[3], return_tensors="pt")
+model = copy.deepcopy(from_pretrained(folder, cls))
 with torch.no_grad():
-    assert torch.equal(from_pretrained(folder, cls)(**batch).logits, torch.load(sys.argv[4]))
+    assert torch.equal(model(**batch).logits, torch.load(sys.argv[4]))
 """
 
 
@@ -222,7 +223,8 @@ with torch.no_grad():
 )
 def test_models_from_the_hub_give_the_same_logits_in_a_new_process(tmp_path, name, cls, layers):
     name, cls, text = f"distilbert/{name}", f"AutoModelFor{cls}", "A cone is positive on a strip."
-    model = getattr(transformers, cls).from_pretrained(name)
+    # Both sides copy the weights, since a product's last bit depends on how they are aligned.
+    model = copy.deepcopy(getattr(transformers, cls).from_pretrained(name))
     tokenizer = transformers.AutoTokenizer.from_pretrained(name)
     batch = tokenizer(text, return_tensors="pt")
     hs.convert(model, "cone", example=batch, include=f"{layers}.4")

@@ -112,7 +112,7 @@ def test_forked_data_loader_workers():
     assert torch.equal(torch.stack(list(loader)), expected)
 
 
-@pytest.mark.parametrize("dtype", [torch.float16, torch.float32, torch.float64], ids=str)
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32, torch.float64], ids=str)
 @pytest.mark.parametrize("size", [1, 17, 63, 65])
 def test_kernels_write_nothing_past_the_end(dtype, size):
     z, y = torch.full((size,), 3, dtype=dtype), torch.zeros(192, dtype=dtype)
@@ -122,7 +122,8 @@ def test_kernels_write_nothing_past_the_end(dtype, size):
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32, torch.float64], ids=str)
 @pytest.mark.parametrize("function", [hs.functional.cone, hs.functional.parabolic_cone])
-def test_outputs_written_past_the_caches(function, dtype):
+def test_outputs_written_past_the_caches(function, dtype, monkeypatch):
+    monkeypatch.setattr(dispatch, "_is_large", lambda z: True)
     piece = torch.randn(2**16 + 1, dtype=dtype, requires_grad=True)
     repeats = cpu._STREAM_BYTES // piece.nbytes + 1
     whole = piece.detach().repeat(repeats).requires_grad_()
