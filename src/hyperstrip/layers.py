@@ -91,8 +91,9 @@ class ParameterizedCone(nn.Module):
             return dispatch.alpha_from_log(self.log_alpha)
 
     def forward(self, z: Tensor) -> Tensor:
-        if not torch.jit.is_scripting() and type(self) is ParameterizedCone:
-            y = dispatch.small_parameterized_cone(z, self._parameters, self.dim)
+        if not torch.jit.is_scripting():
+            stored = self._parameters if type(self) is ParameterizedCone else {}  # not a subclass's
+            y = dispatch.small_parameterized_cone(z, stored, self.dim)
             if y is not None:
                 return y
         return functional.parameterized_cone(z, self.alpha, self.beta, self.gamma, self.dim)
