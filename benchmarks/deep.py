@@ -141,7 +141,9 @@ def finetune(data, seeds, **settings):
         trained = resnet(nn.ReLU, "pre_activation")
         train(trained, data, **settings)
         for name in ("relu", *CONES):
-            model = hs.convert(copy.deepcopy(trained), name, example=data[0][:2])
+            model = hs.convert(
+                copy.deepcopy(trained), name, example=data[0][:2], check_finite=False
+            )
             for stage, epochs in (("converted", 0), ("fine_tuned", 2)):
                 result = train(model, data, epochs, settings["lr"])
                 yield {"recipe": stage, "activation": name, "seed": seed, **result}

@@ -56,3 +56,12 @@ def test_pickled_converted_models_compute_what_they_did():
     saved = torch.load(STORED / "converted-1.pt", weights_only=False)
     found = {name: model(saved["x"]) for name, model in saved["models"].items()}
     torch.testing.assert_close(found, saved["outputs"])
+
+
+def test_a_suite_and_its_models_in_format_2():
+    suite, written = hs.load(STORED / "suite-2"), pd.read_csv(STORED / "suite-2" / "verdicts.csv")
+    assert suite.verdicts["difference"].tolist() == pytest.approx(written["difference"].tolist())
+    row = {"spend": "52,5", "plan": "PRO", "since": "3 Feb 2021"}
+    assert suite.studies["churn"].model().predict(row).tolist() == ["yes"]
+    amount = hs.load_model(STORED / "suite-2" / "amounts").predict([[0.5, 1.0]])
+    assert amount.tolist() == pytest.approx([101.5], abs=0.1)

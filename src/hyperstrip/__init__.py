@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from hyperstrip.study.verdict import verdict
     from hyperstrip.surgery.convert import convert
     from hyperstrip.surgery.diagnose import diagnose
+    from hyperstrip.surgery.pretrained import from_pretrained
     from hyperstrip.training.initializer import init_
 
 __all__ = [
@@ -35,6 +36,7 @@ __all__ = [
     "compare",
     "convert",
     "diagnose",
+    "from_pretrained",
     "init_",
     "load",
     "load_model",
@@ -55,6 +57,7 @@ _HOMES = {
     "load": "study.result",
     "verdict": "study.verdict",
     "convert": "surgery.convert",
+    "from_pretrained": "surgery.pretrained",
     "diagnose": "surgery.diagnose",
 }
 _MODULES = ("functional", "geometry", "jax", "keras", "sklearn")

@@ -8,25 +8,38 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from hyperstrip.activations import BUILT_IN
+from hyperstrip.kernels.cones import dispatch
 from hyperstrip.training.runners.stacked.torch_stack import TorchStack
 from hyperstrip.training.spec import Recipe
 
 
 class OnlyOnDevice(TorchDispatchMode):
+    """An elementwise kernel takes a CPU scalar by value, so a graph may hold that."""
+
     def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
         result = operation(*args, **kwargs or {})
-        used = tree_leaves((args, kwargs, result))
-        assert not any(isinstance(x, torch.Tensor) and x.is_cpu for x in used), operation
+        given = [x for x in tree_leaves((args, kwargs)) if isinstance(x, torch.Tensor)]
+        if torch.Tag.pointwise in operation.tags:
+            given = [x for x in given if x.ndim]
+        assert not any(getattr(x, "is_cpu", False) for x in given + tree_leaves(result)), operation
         return result
 
 
 @pytest.mark.parametrize("kind", ["table", "images"])
-def test_the_captured_step_never_touches_the_host(bench, kind):
-    """Meta tensors have no values, so reading one raises."""
-    recipe = Recipe(1, 8, dropout=0.3, device="meta")
+def test_the_captured_step_never_touches_the_host(bench, monkeypatch, kind):
+    """Meta tensors have no values, so reading one raises. The cones are dispatched as on a GPU."""
+    taken = []
+    monkeypatch.setattr(
+        dispatch, "_is_supported", lambda z: taken.append(z) or dispatch.is_eager(z)
+    )
+    monkeypatch.setattr(dispatch, "kernels_for", lambda *_: None)
+    recipe = Recipe(1, 8, dropout=0.3, device="meta", depth=2, weight_decay=0.1, schedule="cosine")
     stack = bench.open(getattr(bench, kind)(), [*map(bench.trial, BUILT_IN)], recipe, TorchStack)
-    with OnlyOnDevice(), torch.no_grad():
-        stack._take_step()
+    with torch.no_grad():
+        stack._take_step()  # as the warm-up before a capture
+        with OnlyOnDevice():
+            stack._take_step()
+    assert any(z.is_meta for z in taken)
 
 
 def test_a_graphed_stack_resumes_from_after_an_epochs_last_step(bench, monkeypatch):

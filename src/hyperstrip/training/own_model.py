@@ -12,12 +12,11 @@ from torch import Tensor, nn
 from hyperstrip.data.dataset import Data
 from hyperstrip.errors import InputError
 from hyperstrip.prediction.architecture import from_factory, with_all_outputs
+from hyperstrip.surgery.replacement import UNDER_TEST
 from hyperstrip.training.measures import slopes_at, unit_measures
 from hyperstrip.training.models import built_in_model
 from hyperstrip.training.randomness import seeded
 from hyperstrip.training.spec import Recipe, Trial
-
-_MARK = "_under_test"  # an attribute, so that it survives deep copies
 
 
 def build(data: Data, trial: Trial, recipe: Recipe, device: torch.device) -> nn.Module:
@@ -50,7 +49,7 @@ def ready_model(data: Data, trial: Trial, recipe: Recipe, x: Tensor) -> nn.Modul
 
 
 def marked(layer: nn.Module) -> nn.Module:
-    layer.__dict__[_MARK] = True
+    layer.__dict__[UNDER_TEST] = True
     return layer
 
 
@@ -141,4 +140,4 @@ def measure_activations(
 
 
 def under_test(model: nn.Module) -> list[nn.Module]:
-    return [layer for layer in model.modules() if _MARK in layer.__dict__]
+    return [layer for layer in model.modules() if UNDER_TEST in layer.__dict__]
