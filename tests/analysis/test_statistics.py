@@ -7,7 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from hyperstrip.analysis.statistics import holm, judge, paired
+from hyperstrip.analysis.design import Design
+from hyperstrip.analysis.statistics import holm, judge, paired, with_rows
 
 
 def family(differences, test_to_train=0.0, margin=1e-9, sign=1):
@@ -130,3 +131,21 @@ def test_no_variance():
     assert (same.verdict, same.p_adjusted) == ("equivalent", 1)
     (shifted,) = family([np.full(10, 0.1)], margin=0.01)
     assert (shifted.verdict, shifted.p) == ("better", stats.binomtest(10, 10).pvalue)
+
+
+@pytest.mark.parametrize("tested", [300, 60])
+def test_intervals_count_the_luck_of_the_rows_once(tested):
+    """Each row favours one side, and seeds add noise. Seeds alone would miss most of the time."""
+    rng, missed, widths, means = np.random.default_rng(0), [], [], []
+    design = Design(buckets=60, test_rows=300, tested_to_train=0.0)
+    for _ in range(300):
+        rows = np.array([rng.permutation(300)[:tested] for _ in range(30)])
+        outcomes = rng.normal(size=300)[rows] + rng.normal(size=rows.shape)
+        pulls = (outcomes - outcomes.mean(axis=1, keepdims=True)) / tested
+        by_bucket = np.array([np.bincount(r % 60, p, 60) for r, p in zip(rows, pulls, strict=True)])
+        low, high = with_rows(outcomes.mean(axis=1), by_bucket, design).interval(0.05)
+        missed.append(low > 0 or high < 0)
+        widths.append((high - low) / 2)
+        means.append(outcomes.mean())
+    assert np.mean(missed) < 0.08
+    assert np.mean(widths) < 1.3 * 1.96 * np.std(means)

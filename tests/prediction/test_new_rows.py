@@ -19,6 +19,7 @@ FORMS = {
     "title, gaps, remark": lambda f: (
         f"New customers\n\n{f.to_csv(index=False)},,,,\n\nSource: sales,,,,\n"
     ),
+    "units": lambda f: f.to_csv(index=False).replace("\n", "\n,$,,-,\n", 1),
     "no header": lambda f: f.to_csv(index=False, header=False),
     "no header, no target": lambda f: f.iloc[:, :-1].to_csv(index=False, header=False),
 }
@@ -68,6 +69,8 @@ def test_a_missing_or_unreadable_column_is_named(model, customers):
         model.predict(customers(3).drop(columns="region"))
     with pytest.raises(hs.InputError, match=r"'spend' .* holds no numbers"):
         model.predict(customers(5).assign(spend=["low", "high", "mid", "top", "tiny"]))
+    with pytest.raises(hs.InputError, match="but '5 kg' in row 1"):
+        model.predict(customers(1).assign(spend="5 kg"))
     with pytest.warns(UserWarning, match="'spend': 1 cell with no number"):
         model.predict(customers(2).assign(spend=["12", "twelve"]))
 

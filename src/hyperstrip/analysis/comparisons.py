@@ -20,7 +20,8 @@ from hyperstrip.analysis.statistics import (
     with_rows,
 )
 
-FLOOR = 0.25
+FLOOR = 0.1
+"""The least variance that test rows add to a difference, in rows that are scored otherwise."""
 
 Cell = tuple[str, int]
 """An activation and a width."""

@@ -14,7 +14,7 @@ ALPHA = 0.05
 POWER = 0.8
 FEWEST_SEEDS = 6
 """The fewest pairs for which an exact two-sided test can give p < ALPHA."""
-TRAINING_LUCK = 1.2
+TRAINING_LUCK = 0.9
 """The luck of one training row over that of one test row, as benchmarks/intervals.py finds it."""
 TIE = 1e-12
 """A difference below this is rounding."""

@@ -75,16 +75,21 @@ class ColumnReader:
             parsed, gaps = self._parse(index, text, usual, kind) or (text, False)
             column = replace(parsed, values=np.append(parsed.values, np.nan)[text.values])
             words = np.isnan(parsed.values) & ~np.asarray(gaps)
-            if words.sum() > FEW_WORDS and column.missing.all():
-                column = text
-            elif (strays := np.append(words, False)[text.values]).any():
+            if (strays := np.append(words, False)[text.values]).any():
+                # A few words may stand for "unknown", but digits are in another unit or spelling.
+                is_other = words.sum() > FEW_WORDS or matches(text.labels, r"\d").any()
+                if is_other and column.missing.all():
+                    raise self._not_as_in_training(index, kind, self._example(text, strays))
                 column = replace(column, remark=self._unread(text, strays, kind))
         if column.kind != kind and not column.missing.all():
-            raise InputError(
-                f"{quoted(self.table.name(index))} in {self.table.source} holds no {kind}s, as it "
-                f"did in training. Give it {kind}s."
-            )
+            raise self._not_as_in_training(index, kind, f"values of the type {cells.type}")
         return column
+
+    def _not_as_in_training(self, index: int, kind: str, found: str) -> InputError:
+        return InputError(
+            f"{quoted(self.table.name(index))} in {self.table.source} holds no {kind}s like those "
+            f"in training, but {found}. Write them as in training, in the same unit."
+        )
 
     def _bare_numbers(self, index: int) -> Column | None:
         """The quick way, for a column whose first cells leave no doubt about its decimal mark."""

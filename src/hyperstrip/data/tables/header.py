@@ -64,7 +64,8 @@ class Head:
 
     def _holds_units(self, i: int) -> bool:
         words, values = self._words_and_values(i)
-        return words > 0 and not values and self._names_columns(i)
+        only_signs = not re.search(r"\w", "".join(self.rows[i]))
+        return only_signs or (words > 0 and not values and self._names_columns(i))
 
     def _is_title(self, i: int) -> bool:
         return self._is_sparse(i) and not self._words_and_values(i)[1]
