@@ -8,9 +8,6 @@ from hyperstrip.activations import BUILT_IN
 from hyperstrip.estimators.rules import depth
 from hyperstrip.estimators.sample import Sample
 
-_FAR = 100  # times the largest value in training
-
-
 WEIGHTS = ("hidden", "hidden_bias", "output", "output_bias")
 
 
@@ -29,13 +26,32 @@ class Network(NamedTuple):
     def learns_alpha(self) -> bool:
         return BUILT_IN[self.activation].learns_shape
 
+    @property
+    def terms(self) -> int:
+        return int(np.count_nonzero(self.hidden))
+
+    def with_units(self, units: np.ndarray) -> "Network":
+        """Only these, given as positions or as a mask."""
+        return Network(
+            self.hidden[units], self.hidden_bias[units], self.output[:, units], *self[3:]
+        )
+
+    def joined(self, other: "Network") -> "Network":
+        """With the units of `other` too, but not its output biases."""
+        hidden, bias = np.r_[self.hidden, other.hidden], np.r_[self.hidden_bias, other.hidden_bias]
+        return Network(hidden, bias, np.c_[self.output, other.output], *self[3:])
+
     def outputs(self, x: np.ndarray) -> np.ndarray:
         """(outputs, rows)."""
         return self.output @ self.units(x) + self.output_bias[:, None]
 
+    def sums(self, x: np.ndarray) -> np.ndarray:
+        """(units, rows), before the activation."""
+        return self.hidden @ x.T + self.hidden_bias[:, None]
+
     def units(self, x: np.ndarray) -> np.ndarray:
         """(units, rows)."""
-        z = self.hidden @ x.T + self.hidden_bias[:, None]
+        z = self.sums(x)
         if self.activation == "identity":
             return z
         return np.maximum(z, 0, out=z) if self.activation == "relu" else depth(z - 1, self.alpha)
@@ -49,6 +65,12 @@ class Network(NamedTuple):
             else (outputs[0] - y) ** 2
         )
         return float(np.average(losses, weights=sample.weights[rows]))
+
+    def error_scale(self, sample: Sample) -> float:
+        """What a change in the outputs is large or small beside: a logit, or the typical error."""
+        if sample.classes:
+            return 1.0
+        return max(self.loss(sample, sample.some_rows(np.arange(len(sample.y)))) ** 0.5, 1e-4)
 
     def errors(self, sample: Sample, rows: np.ndarray) -> np.ndarray:
         """Each row's squared error; for classes the Brier score, which no one row can swamp."""
@@ -68,23 +90,11 @@ def random_start(sample: Sample, activation: str, width: int, rng: np.random.Gen
     bend = BUILT_IN[activation].apex or 0
     bias = bend - (hidden * sample.x[rng.integers(rows, size=width)]).sum(axis=1)
     output = 0.1 * rng.standard_normal((sample.outputs, width))
-    return Network(hidden, bias, output, np.zeros(sample.outputs), activation, _alpha(activation))
+    base = np.zeros(sample.outputs)
+    return Network(hidden, bias, output, base, activation, starting_alpha(activation))
 
 
-def bent_far_away(straight: Network, activation: str, x: np.ndarray) -> Network:
-    """A network of `activation` that acts as the linear one does on `x`, and far beyond it."""
-    hidden, bias, output, base = (np.array(part, np.float64) for part in straight[:4])
-    reach, alpha = _FAR * (np.abs(straight.units(x)).max(axis=1) + 1e-9), _alpha(activation)
-    lift = (
-        0 if BUILT_IN[activation].family == "cone" else 1
-    )  # near z = lift, a unit is lift + α (z − lift)
-    reach *= np.where(hidden.max(axis=1) < -hidden.min(axis=1), -1, 1)  # the far edge is `high`
-    output *= reach / alpha
-    base -= lift * output.sum(axis=1)
-    return Network(hidden / reach[:, None], bias / reach + lift, output, base, activation, alpha)
-
-
-def _alpha(activation: str) -> float:
+def starting_alpha(activation: str) -> float:
     return BUILT_IN[activation].exponent or 1.0
 
 

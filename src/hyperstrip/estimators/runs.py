@@ -39,6 +39,7 @@ class Budget(NamedTuple):
         return Recipe(epochs, batch, schedule="linear")
 
 
+BRIEF = Budget(rate=0.02, steps=600, epochs=20, rows=200_000)
 SHORT = Budget(rate=0.04, steps=1000, epochs=40, rows=1_000_000)
 LONG = Budget(rate=0.02, steps=2500, epochs=200, rows=4_000_000, fewest_epochs=8)
 
@@ -85,17 +86,17 @@ def best_first(sample: Sample, runs: Sequence[Run], rows: np.ndarray) -> list[Ru
     """Rank by what training lowers, on its own `rows`: no row is spent on choosing a restart."""
     if len(runs) == 1:
         return list(runs)
-    some = sample.some_rows(rows)
+    return sorted(runs, key=lambda run: objective(sample, run, rows))
 
-    def objective(run: Run) -> float:
-        hidden, output = run.network.hidden, run.network.output
-        squares = np.square(hidden).sum() + np.square(output).sum()
-        squares += _ALPHA_L2 * math.log(run.network.alpha) ** 2 * run.network.learns_alpha
-        penalty = run.penalty.l2 * squares / 2 + run.penalty.l1 * np.abs(hidden).sum()
-        value = run.network.loss(sample, some) + penalty / len(rows)
-        return value if math.isfinite(value) else math.inf
 
-    return sorted(runs, key=objective)
+def objective(sample: Sample, run: Run, rows: np.ndarray) -> float:
+    """The mean loss with the penalties, for a run that trains on `rows`."""
+    hidden, output = run.network.hidden, run.network.output
+    squares = np.square(hidden).sum() + np.square(output).sum()
+    squares += _ALPHA_L2 * math.log(run.network.alpha) ** 2 * run.network.learns_alpha
+    penalty = run.penalty.l2 * squares / 2 + run.penalty.l1 * np.abs(hidden).sum()
+    value = run.network.loss(sample, sample.some_rows(rows)) + penalty / len(rows)
+    return float(value) if math.isfinite(value) else math.inf
 
 
 def _start(run: Run, rows: int) -> Start:

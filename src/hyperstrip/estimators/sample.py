@@ -1,5 +1,6 @@
 """The user's rows as training takes them: distinct, weighted and standardized."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -32,6 +33,18 @@ class Sample:
     """Whether the inputs are so few, or recur so often, that holding some out would mislead."""
     x_scale: Scale
     y_scale: Scale
+    indicators: np.ndarray
+    """Which columns stand for a category or a blank."""
+
+    @property
+    def varying(self) -> int:
+        """The number of columns that are not constant."""
+        return int(np.count_nonzero(self.x_scale.spread))
+
+    @property
+    def evidence(self) -> int:
+        """How many rows the sample counts for. Exhaustive ones are to be learned whole."""
+        return len(self.y) * (_MANY_REPEATS if self.exhaustive else 1)
 
     @property
     def outputs(self) -> int:
@@ -42,7 +55,13 @@ class Sample:
         return rows[:: -(-len(rows) // most)]
 
 
-def prepare(x: np.ndarray, y: np.ndarray, weights: np.ndarray, classes: int) -> Sample:
+def prepare(
+    x: np.ndarray,
+    y: np.ndarray,
+    weights: np.ndarray,
+    classes: int,
+    indicators: Sequence[bool] | bool = False,
+) -> Sample:
     """Merge repeats and sort, so that order is nothing and a weight of 2 is a row given twice."""
     if not weights.all():
         x, y, weights = x[weights > 0], y[weights > 0], weights[weights > 0]
@@ -63,7 +82,8 @@ def prepare(x: np.ndarray, y: np.ndarray, weights: np.ndarray, classes: int) -> 
         y = column[:, 0].astype(np.float64)
     distinct = int(new_input.sum())
     exhaustive = distinct < _FEW_ROWS or given >= _MANY_REPEATS * distinct
-    return Sample(x, y, weights, classes, inputs, exhaustive, x_scale, y_scale)
+    mask = np.full(x.shape[1], indicators)
+    return Sample(x, y, weights, classes, inputs, exhaustive, x_scale, y_scale, mask)
 
 
 def _to_unit_range(x: np.ndarray) -> tuple[np.ndarray, Scale]:
