@@ -46,6 +46,7 @@ def test_pure_noise_is_not_learned():
     assert StripRegressor(random_state=0).fit(x[:300], y[:300]).score(x[300:], y[300:]) > -0.1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("strips", [1, 2, 3])
 def test_auto_finds_how_many_strips_made_the_data(strips):
     rng = np.random.default_rng(0)
@@ -64,6 +65,13 @@ def test_weights_set_the_odds_whatever_their_scale():
     for scale in (1e-6, 1e6):
         model = StripClassifier(random_state=0).fit(x, y, sample_weight=scale * (1 + 3 * y))
         assert model.predict_proba(x)[:, 1] == pytest.approx(0.8, abs=0.03)
+
+
+@pytest.mark.parametrize(("class_weight", "odds"), [(None, 1 / 3), ("balanced", 1), ({"b": 9}, 3)])
+def test_class_weights_set_the_odds(class_weight, odds):
+    x, y = np.tile(MOONS[0], (4, 1)), np.repeat(list("aaab"), 200)
+    model = StripClassifier(random_state=0, class_weight=class_weight).fit(x, y)
+    assert model.predict_proba(x)[:, 1] == pytest.approx(odds / (1 + odds), abs=0.03)
 
 
 def test_a_seed_fixes_the_model_for_any_row_order_and_thread_count():
@@ -96,9 +104,11 @@ def test_a_pipeline_in_a_parallel_search():
     assert search.best_params_ == {"stripclassifier__n_strips": 8}
 
 
+@pytest.mark.slow
 def test_a_pickle_is_plain_and_predicts_without_torch_or_numba():
-    model = StripClassifier(random_state=0).fit(*MOONS)
-    saved = pickle.dumps((model, MOONS[0], model.predict_proba(MOONS[0])))
+    x = pd.DataFrame({"a": MOONS[0][:, 0], "b": np.where(MOONS[0][:, 1] > 0, "up", "down")})
+    model = StripClassifier(random_state=0).fit(x, MOONS[1])
+    saved = pickle.dumps((model, x, model.predict_proba(x)))
     words = {word for _, word, _ in pickletools.genops(saved) if isinstance(word, str)}
     assert {word for word in words if "hyperstrip" in word} == {"hyperstrip.sklearn"}
     code = (
@@ -115,19 +125,23 @@ def test_format_1_opens_and_a_later_format_is_refused():
     state = {"_format": 1, "n_features_in_": 2, "rules_": arrays | {"alpha": 1.0}}
     (model := StripRegressor()).__setstate__(state)
     assert model.predict(XOR[0]).tolist() == [-1, 3, 3, -1]
+    with pytest.raises(ValueError, match="contains NaN"):
+        model.predict([[0, np.nan]])
     with pytest.raises(InputError, match="Upgrade"):
-        model.__setstate__(state | {"_format": 2})
+        model.__setstate__(state | {"_format": 3})
 
 
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda m: m.fit([[0, np.nan], [1, 1]], [0, 1]), "Input X contains NaN"),
+        (lambda m: m.fit([[0, 0], [1, 1]], [0, np.nan]), "Input y contains NaN"),
         (lambda m: m.fit(XOR[0], ["a"] * 4), "only one class: a"),
         (lambda m: m.fit(*XOR, sample_weight=[1, 0, 0, 1]), "only one class: 0"),
         (lambda m: m.fit(*XOR, sample_weight=[1, -1, 1, 1]), "Negative"),
         (lambda m: m.fit(*XOR).predict([[1, 2, 3]]), "X has 3 features, but .* expecting 2"),
         (lambda m: m.describe(), "not fitted"),
+        (lambda m: m.explain(XOR[0]), "not fitted"),
+        (lambda m: m.fit(*XOR).plot_rules(XOR[0], [0, 1, 1, 7]), "y has 7"),
     ],
 )
 def test_bad_data_gets_the_usual_errors(call, message):
@@ -143,6 +157,8 @@ def test_bad_data_gets_the_usual_errors(call, message):
         {"max_terms": 0},
         {"n_restarts": None},
         {"random_state": -1},
+        {"prune": "no"},
+        *({"class_weight": value} for value in ("even", {"0": 2}, {0: -1}, {0: 0, 1: 0}, [1, 2])),
     ],
 )
 def test_a_bad_setting_is_named(setting):
@@ -150,9 +166,11 @@ def test_a_bad_setting_is_named(setting):
         StripClassifier(**setting).fit(*XOR)
 
 
+@pytest.mark.slow
 def test_penguins(real_tables):
-    table = pd.read_csv(real_tables / "penguins.csv").dropna().sample(frac=1, random_state=0)
-    x = pd.get_dummies(table.drop(columns=["species", "body_mass_g"]))
+    table = pd.read_csv(real_tables / "penguins.csv").dropna(subset="body_mass_g")
+    table = table.sample(frac=1, random_state=0)
+    x = table.drop(columns=["species", "body_mass_g"])
     assert cross_val_score(StripClassifier(random_state=0), x, table["species"]).mean() > 0.97
     assert cross_val_score(StripRegressor(random_state=0), x, table["body_mass_g"]).mean() > 0.82
 

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from sklearn.base import clone
 
 import hyperstrip as hs
 from hyperstrip.cli import main
@@ -45,11 +46,15 @@ def test_the_report_of_a_study_in_format_1_can_be_rebuilt(tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
-def test_estimators_in_format_1_predict_as_they_did():
-    saved = pickle.loads((STORED / "estimators-1.pickle").read_bytes())
+@pytest.mark.parametrize("version", [1, 2])
+def test_estimators_predict_as_they_did_and_describe_themselves(version, capsys):
+    saved = pickle.loads((STORED / f"estimators-{version}.pickle").read_bytes())
     for name, model in saved["models"].items():
         found = getattr(model, "predict_proba", model.predict)(pd.DataFrame(saved["rows"]))
         np.testing.assert_allclose(found, saved["outputs"][name], rtol=1e-9)
+        model.describe()
+        assert capsys.readouterr().out.count("Rule ") == model.n_strips_
+        assert clone(model).prune == (version > 1)
 
 
 def test_pickled_converted_models_compute_what_they_did():

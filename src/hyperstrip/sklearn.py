@@ -109,6 +109,7 @@ class _StripModel(BaseEstimator):
         """X as an array of floats, unless it is a raw frame."""
         if not is_raw(X):
             return validate_data(self, X, y, dtype=_FLOATS, ensure_all_finite=False, **checks)
+        _check_rows(X)
         y = validate_data(self, y=y, **checks)
         check_consistent_length(X, y)
         return validate_data(self, X, skip_check_array=True), y
@@ -131,7 +132,7 @@ class _StripModel(BaseEstimator):
         self.feature_importances_ = rules.importances(
             x[rows], weights[rows], columns, self.n_features_in_
         )
-        self._features, kept = features.without_idle_flags(rules.coefficients.any(axis=0))
+        self._features, kept = features.without_idle_flags(rules.is_used)
         self.rules_ = rules._replace(
             coefficients=rules.coefficients[:, kept], spread=rules.spread[kept]
         )
@@ -159,8 +160,7 @@ class _StripModel(BaseEstimator):
             is_old = bool(np.isnan(self._features.fill).any())  # format 1 has no value for a blank
             X = validate_data(self, X, dtype=_FLOATS, reset=False, ensure_all_finite=is_old)
             return self._features.transform(X)
-        if np.ndim(X) != 2 or not len(X):
-            raise InputError(f"X has shape {np.shape(X)}. Give a frame of one or more rows.")
+        _check_rows(X)
         validate_data(self, X, reset=False, skip_check_array=True)
         return self._features.transform(X if hasattr(X, "columns") else pd.DataFrame(X))
 
@@ -287,6 +287,11 @@ def _from_format_1(state: dict[str, Any]) -> dict[str, Any]:
     added = {"sides": is_relu.astype(int), "shares": np.full(len(is_relu), np.nan)}
     features = Features.unlimited(state["n_features_in_"]).as_dict()
     return state | {"rules_": state["rules_"] | added, "_features": features}
+
+
+def _check_rows(X: Any) -> None:
+    if len(shape := np.shape(X)) != 2 or not shape[0]:
+        raise InputError(f"X has shape {shape}. Give a frame of one or more rows.")
 
 
 def _index_of(rows: Any) -> pd.Index | None:

@@ -18,8 +18,7 @@ def canonical(network: Network, activation: str, max_terms: int, sample: Sample)
     if activation != "relu":
         network = _with_telling_widths(network, x, sample.classes)
     network = _with_plain_indicators(network, sample)
-    strength = network.units(x).std(axis=1) * np.abs(network.output).max(axis=0)
-    return network.with_units(np.argsort(-strength, kind="stable"))
+    return network.with_units(network.strongest_first(x))
 
 
 def leading_columns(hidden: np.ndarray, sample: Sample) -> np.ndarray:
@@ -38,11 +37,10 @@ def _relative(network: Network, classes: int) -> Network:
 
 
 def _without_idle_units(network: Network, sample: Sample) -> Network:
-    units = network.units(sample.x)
-    strength = np.ptp(units, axis=1) * np.abs(network.output).max(axis=0)
-    idle = strength <= _IDLE * network.error_scale(sample)
-    base = network.output_bias + network.output[:, idle] @ units[idle].mean(axis=1)
-    return network.with_units(~idle)._replace(output_bias=base)
+    strength = np.ptp(network.units(sample.x), axis=1) * np.abs(network.output).max(axis=0)
+    return network.without(
+        np.flatnonzero(strength <= _IDLE * network.error_scale(sample)), sample.x
+    )
 
 
 def _with_plain_lines(network: Network, activation: str, max_terms: int, sample: Sample) -> Network:

@@ -148,7 +148,7 @@ class Description:
 
     @cached_property
     def _used(self) -> list[int]:
-        return np.flatnonzero(self.rules.coefficients.any(axis=0)).tolist()
+        return np.flatnonzero(self.rules.is_used).tolist()
 
     def _notes(self) -> list[str]:
         """How the columns that the rules name are read, and which ones were left out."""

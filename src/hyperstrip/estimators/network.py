@@ -36,6 +36,18 @@ class Network(NamedTuple):
             self.hidden[units], self.hidden_bias[units], self.output[:, units], *self[3:]
         )
 
+    def without(self, units: np.ndarray, x: np.ndarray) -> "Network":
+        """Without the units at these positions. The biases take over what they add on average."""
+        rest = self.with_units(np.delete(np.arange(len(self.hidden)), units))
+        return rest._replace(
+            output_bias=self.with_units(units).outputs(x).mean(axis=1, dtype=float)
+        )
+
+    def strongest_first(self, x: np.ndarray) -> np.ndarray:
+        """The units' positions, by how much each moves the outputs."""
+        strength = self.units(x).std(axis=1) * np.linalg.norm(self.output, axis=0)
+        return np.argsort(-strength, kind="stable")
+
     def joined(self, other: "Network") -> "Network":
         """With the units of `other` too, but not its output biases."""
         hidden, bias = np.r_[self.hidden, other.hidden], np.r_[self.hidden_bias, other.hidden_bias]

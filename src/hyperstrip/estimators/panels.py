@@ -41,7 +41,7 @@ def _added(text: Description, k: int, sums: np.ndarray) -> np.ndarray:
 
 def _draw_rule(ax: Axes, text: Description, k: int, sums: np.ndarray) -> None:
     low, high, sign = text.rules.low[k], text.rules.high[k], text.sign(k)
-    room = 0.04 * np.ptp(sums) or 0.5
+    room = 0.04 * (np.ptp(sums) or abs(sums[0]) or 1)
     grid, style = np.linspace(sums.min() - room, sums.max() + room, 400), "-"
     if text.is_category(k):
         grid, style, low = np.array([-0.5, 1.5]), "D", 0.5
@@ -49,7 +49,7 @@ def _draw_rule(ax: Axes, text: Description, k: int, sums: np.ndarray) -> None:
     else:
         ax.set_xlabel("the rule's sum")
     ax.axvspan(*sign * np.clip([low, high], grid[0], grid[-1]), color=_INSIDE, zorder=0)
-    ax.set_xlim(sorted(sign * grid[[0, -1]]))
+    ax.set_xlim(*sorted(sign * grid[[0, -1]]))
     points = np.array([0.0, 1]) if text.is_category(k) else grid
     added = _added(text, k, points).T
     for number, line in enumerate(added):

@@ -1,4 +1,4 @@
-"""Cut a network's weakest terms in steps, so that those that remain can take over."""
+"""Cut a network's weakest units and terms in steps, so that those that remain can take over."""
 
 import numpy as np
 
@@ -6,9 +6,22 @@ from hyperstrip.estimators.network import Network
 from hyperstrip.estimators.runs import BRIEF, SHORT, Run, best_first, objective, train
 from hyperstrip.estimators.sample import Sample
 
-_PRICE = 0.5  # of a term, in log-likelihood: half of Akaike's, since the weights are penalized too
+_CLASS_PRICE, _VALUE_PRICE = 0.5, 1.5  # of a term, in log-likelihood; Akaike's is 1
 _LEAST_GAIN = 0.001  # as a share of the objective, for tables so long that any term is significant
 _MOST_ROWS = 100_000
+
+
+def limit_units(
+    sample: Sample, runs: list[Run], limit: int, noise: float, rng: np.random.Generator
+) -> list[Run]:
+    """With at most `limit` units."""
+    rows, width = _some_rows(sample), len(runs[0].network.hidden)
+    x = sample.x[sample.some_rows(rows)]
+    while width > limit:
+        width = max(int(width * 0.8), limit)
+        runs = [run._replace(network=_strongest_units(run.network, x, width)) for run in runs]
+        runs = train(sample, runs, [rows], BRIEF, noise, rng)
+    return runs
 
 
 def limit_terms(
@@ -27,7 +40,7 @@ def prune_terms(
     sample: Sample, runs: list[Run], noise: float, rng: np.random.Generator
 ) -> list[Run]:
     """The runs at the number of terms where the objective, plus a price for each, is lowest."""
-    rows = sample.some_rows(np.arange(len(sample.y)), _MOST_ROWS)
+    rows = _some_rows(sample)
     price, terms = _price(sample, runs[0], rows), max(run.network.terms for run in runs)
     best, lowest = runs, np.inf
     while True:
@@ -37,19 +50,26 @@ def prune_terms(
         if not terms or values.min() > lowest:  # fewer terms cannot make up for this
             return best_first(sample, best, rows)
         terms = int(terms * (0.6 if terms > 64 else 0.85))
-        runs = [run._replace(network=_strongest(run.network, terms)) for run in runs]
+        runs = [run._replace(network=_strongest_terms(run.network, terms)) for run in runs]
         runs = train(sample, runs, [rows], BRIEF, noise, rng)
+
+
+def _some_rows(sample: Sample) -> np.ndarray:
+    return sample.some_rows(np.arange(len(sample.y)), _MOST_ROWS)
 
 
 def _price(sample: Sample, run: Run, rows: np.ndarray) -> float:
     """What a term must take off the objective."""
     # A squared error is a log-likelihood times twice the variance.
-    unit = 1 if sample.classes else 2 * run.network.loss(sample, rows)
-    by_chance = _PRICE * unit / sample.evidence
-    return max(by_chance, _LEAST_GAIN * objective(sample, run, rows))
+    price = _CLASS_PRICE if sample.classes else _VALUE_PRICE * 2 * run.network.loss(sample, rows)
+    return max(price / sample.evidence, _LEAST_GAIN * objective(sample, run, rows))
 
 
-def _strongest(network: Network, terms: int) -> Network:
+def _strongest_units(network: Network, x: np.ndarray, width: int) -> Network:
+    return network.without(network.strongest_first(x)[width:], x)
+
+
+def _strongest_terms(network: Network, terms: int) -> Network:
     hidden = network.hidden.copy()
     strength = np.abs(hidden) * np.linalg.norm(network.output, axis=0)[:, None]
     hidden.flat[np.argsort(-strength, axis=None, kind="stable")[terms:]] = 0

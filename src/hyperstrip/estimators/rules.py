@@ -31,6 +31,11 @@ class Rules(NamedTuple):
     def is_relu(self) -> bool:
         return bool(np.isinf(self.high).any())
 
+    @property
+    def is_used(self) -> np.ndarray:
+        """Which features some rule weighs."""
+        return np.count_nonzero(self.coefficients, axis=0) > 0
+
     def depths(self, x: np.ndarray) -> np.ndarray:
         """(rules, rows): 1 midway in a strip, 0 on its edges and negative outside."""
         return self.depths_at(self.coefficients @ x.T)
@@ -62,16 +67,17 @@ class Rules(NamedTuple):
     def importances(
         self, x: np.ndarray, weights: np.ndarray, columns: np.ndarray, count: int
     ) -> np.ndarray:
-        """How far the scores move when a column is held at its mean, as shares of the total.
+        """The spread of what holding a column at its mean does to the scores, as a share of all.
 
         `columns` says which of the user's `count` columns each feature comes from.
         """
         sums, deviations = self.coefficients @ x.T, x - np.average(x, axis=0, weights=weights)
         depths, moves = self.depths_at(sums.copy()), np.zeros(count)
-        for column in np.unique(columns[self.coefficients.any(axis=0)]):
+        for column in np.unique(columns[self.is_used]):
             own = columns == column
             held = self.depths_at(sums - self.coefficients[:, own] @ deviations[:, own].T)
             moved = self.effects.T @ (depths - held) / np.abs(self.effects).max()
+            moved -= np.average(moved, axis=1, weights=weights, keepdims=True)
             moves[column] = np.sqrt(np.square(moved).sum(axis=0) @ weights)
         return moves / (moves.sum() or 1)
 

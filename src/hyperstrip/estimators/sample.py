@@ -8,6 +8,7 @@ import numpy as np
 
 _FEW_ROWS = 20
 _MANY_REPEATS = 10
+_INDICATOR_SPREAD = 0.5  # at least: scaled by its own, a rare category would escape the penalties
 _RESOLUTION = 1e-13  # a column that varies by less than this share of its size holds only rounding
 
 
@@ -74,7 +75,8 @@ def prepare(
     weights = np.add.reduceat(weights[order], starts)
     weights /= weights.mean()
     kept, inputs = order[starts], np.cumsum(new_input[starts]) - 1
-    x, x_scale = _standardize(x, x_range, kept, weights)
+    mask = np.full(x.shape[1], indicators)
+    x, x_scale = _standardize(x, x_range, kept, weights, _INDICATOR_SPREAD * mask)
     if classes:
         y, y_scale = y[kept], Scale(np.zeros(1), np.ones(1))
     else:
@@ -82,7 +84,6 @@ def prepare(
         y = column[:, 0].astype(np.float64)
     distinct = int(new_input.sum())
     exhaustive = distinct < _FEW_ROWS or given >= _MANY_REPEATS * distinct
-    mask = np.full(x.shape[1], indicators)
     return Sample(x, y, weights, classes, inputs, exhaustive, x_scale, y_scale, mask)
 
 
@@ -96,11 +97,16 @@ def _to_unit_range(x: np.ndarray) -> tuple[np.ndarray, Scale]:
 
 
 def _standardize(
-    ranged: np.ndarray, scale: Scale, kept: np.ndarray, weights: np.ndarray
+    ranged: np.ndarray,
+    scale: Scale,
+    kept: np.ndarray,
+    weights: np.ndarray,
+    least: np.ndarray | float = 0,
 ) -> tuple[np.ndarray, Scale]:
     x = ranged.take(kept, axis=0)
     mean = np.einsum("i,ij->j", weights, x) / len(x)
     x -= mean
     spread = np.sqrt(np.einsum("i,ij,ij->j", weights, x, x) / len(x))
+    spread = np.where(spread > 0, np.maximum(spread, least), 0)
     x /= np.where(spread > 0, spread, np.inf)
     return x.astype(np.float32), Scale(scale.mean + scale.spread * mean, scale.spread * spread)

@@ -40,8 +40,9 @@ SETTINGS = (
     Setting(0.0, Penalty(0.02), straight=True),
 )
 AUTO_WIDTHS = (1, 2, 3, 4, 6, 8, 12, 16)
-_FOLDS = 4
+_FOLDS, _MOST_REPEATS = 4, 3
 _ENOUGH_HELD_OUT = 2000
+_MANY_COLUMNS = 100  # from here on, repeats would take seconds
 _NEGLIGIBLE = 0.01  # of the error of a model that ignores its inputs
 
 
@@ -66,17 +67,24 @@ def choose(
 
 
 def _folds(sample: Sample, rng: np.random.Generator) -> list[tuple[np.ndarray, np.ndarray]]:
-    """Training and held-out rows, stratified, with equal inputs on one side."""
+    """Training and held-out rows. A long table needs one fold, and a short one several deals."""
     rows = np.arange(len(sample.y))
     if sample.exhaustive:
         return [(rows, sample.some_rows(rows))]
+    repeats = _MOST_REPEATS if sample.x.shape[1] <= _MANY_COLUMNS else 1
+    needed = min(-(-_ENOUGH_HELD_OUT * _FOLDS // len(rows)), repeats * _FOLDS)
+    deals = [_dealt(sample, rng) for _ in range(0, needed, _FOLDS)]
+    held_out = [fold_of == k for fold_of in deals for k in range(_FOLDS)][:needed]
+    return [(rows[~held], sample.some_rows(rows[held])) for held in held_out]
+
+
+def _dealt(sample: Sample, rng: np.random.Generator) -> np.ndarray:
+    """Each row's fold: stratified, with equal inputs in one."""
     targets = sample.y[np.r_[True, np.diff(sample.inputs) > 0]]
     shuffled = rng.permutation(len(targets))
     fold_of = np.empty_like(shuffled)
-    fold_of[shuffled[np.argsort(targets[shuffled], kind="stable")]] = rows[: len(targets)] % _FOLDS
-    fold_of = fold_of[sample.inputs]
-    needed = min(-(-_ENOUGH_HELD_OUT * _FOLDS // len(rows)), _FOLDS)
-    return [(rows[fold_of != k], sample.some_rows(rows[fold_of == k])) for k in range(needed)]
+    fold_of[shuffled[np.argsort(targets[shuffled], kind="stable")]] = np.arange(len(targets))
+    return fold_of[sample.inputs] % _FOLDS
 
 
 def _validate(
