@@ -1,11 +1,12 @@
-"""The strip estimators beside scikit-learn's: accuracy, fit and predict times, and XOR.
+"""The strip estimators beside their peers: accuracy, size, fit and predict times, and XOR.
 
-python benchmarks/estimators.py seven TABLES    the tables that the defaults were tuned on
+python benchmarks/estimators.py suite TABLES    the tables that the defaults were tuned on
 python benchmarks/estimators.py others TABLES   tables that they were not
 python benchmarks/estimators.py scale
 python benchmarks/estimators.py starts
 
 TABLES is a folder of the CSV files that docs/performance/estimators.md names.
+`suite` needs the package interpret-core, whose explainable boosting machine takes most of its time.
 """
 
 import argparse
@@ -16,79 +17,142 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import torch
 from sklearn import datasets
-from sklearn.compose import TransformedTargetRegressor
+from sklearn.compose import (
+    TransformedTargetRegressor,
+    make_column_selector,
+    make_column_transformer,
+)
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.model_selection import RepeatedKFold, RepeatedStratifiedKFold
+from sklearn.impute import SimpleImputer
+from sklearn.model_selection import KFold, StratifiedKFold
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
+from threadpoolctl import threadpool_limits
 from timing import interleaved, write_csv
 
 from hyperstrip.paper import toys
 from hyperstrip.sklearn import StripClassifier, StripRegressor
 
-SEVEN = (
-    *("banknote_authentication", "glass", "ionosphere", "phoneme"),
-    *("sonar", "wheat-seeds", "winequality-red"),
+FOLDS = 3
+HEADERLESS = (
+    *("banknote_authentication", "breast-cancer", "glass", "ionosphere", "phoneme"),
+    *("sonar", "wheat-seeds", "winequality-red", "abalone"),
 )
 
 
-def models(regression, seed):
-    """The peers have their defaults. The MLP gets the scaling that the strips do themselves."""
-    strips = partial(StripRegressor if regression else StripClassifier, random_state=seed)
-    mlp = (MLPRegressor if regression else MLPClassifier)(random_state=seed)
-    mlp = make_pipeline(StandardScaler(), mlp)
-    boosting = HistGradientBoostingRegressor if regression else HistGradientBoostingClassifier
-    return {
-        "cone": strips(),
-        "parameterized_cone": strips(activation="parameterized_cone"),
-        "relu": strips(activation="relu"),
-        "mlp": TransformedTargetRegressor(mlp, transformer=StandardScaler()) if regression else mlp,
-        "boosting": boosting(random_state=seed),
-    }
+def strips(regression, seed, **settings):
+    return (StripRegressor if regression else StripClassifier)(random_state=seed, **settings)
 
 
-def cross_validate(tables, repeats):
-    """Mean score and fit time. The models take turns on the same folds, after a warm-up."""
-    for model in models(False, 0).values():
-        model.fit(*datasets.load_iris(return_X_y=True))
-    fits = []
-    for table, (x, y) in tables.items():
-        regression = y.dtype.kind == "f"
-        folds = RepeatedKFold if regression else RepeatedStratifiedKFold
-        splits = folds(n_splits=5, n_repeats=repeats, random_state=0).split(x, y)
-        for seed, (train, test) in enumerate(splits):
-            for name, model in models(regression, seed).items():
-                start = time.perf_counter()
-                model.fit(x[train], y[train])
-                seconds = time.perf_counter() - start
-                fits.append((table, name, model.score(x[test], y[test]), seconds))
-    fits = pd.DataFrame(fits, columns=["table", "model", "score", "fit_seconds"])
-    return fits.groupby(["table", "model"], sort=False).mean().reset_index()
+def ebm(regression, seed):
+    from interpret.glassbox import ExplainableBoostingClassifier, ExplainableBoostingRegressor
+
+    model = ExplainableBoostingRegressor if regression else ExplainableBoostingClassifier
+    return model(random_state=seed, n_jobs=1)
 
 
-def seven(folder, repeats):
+def mlp(regression, seed):
+    if not regression:
+        return encoded(MLPClassifier(random_state=seed))
+    model = MLPRegressor(random_state=seed)
+    return encoded(TransformedTargetRegressor(model, transformer=StandardScaler()))
+
+
+def boosting(regression, seed):
+    model = HistGradientBoostingRegressor if regression else HistGradientBoostingClassifier
+    return encoded(model(random_state=seed))
+
+
+def tree(regression, seed):
+    model = DecisionTreeRegressor if regression else DecisionTreeClassifier
+    return encoded(model(max_leaf_nodes=16, random_state=seed))
+
+
+def encoded(model):
+    """Behind the usual pipeline, for the peers that take no raw frame."""
+    numbers = make_pipeline(SimpleImputer(add_indicator=True), StandardScaler())
+    columns = make_column_transformer(
+        (numbers, make_column_selector(dtype_include="number")),
+        remainder=OneHotEncoder(handle_unknown="ignore", sparse_output=False),
+    )
+    return make_pipeline(columns, model)
+
+
+MODELS = {
+    "cone": strips,
+    "cone, dense": partial(strips, prune=False),
+    "cone, max_terms=3": partial(strips, max_terms=3),
+    "relu": partial(strips, activation="relu"),
+    "ebm": ebm,
+    "mlp": mlp,
+    "boosting": boosting,
+    "tree": tree,
+}
+
+
+def suite_tables(folder):
+    """By name: the columns, the target, and whether it is a quantity."""
     tables = {}
-    for name in SEVEN:
-        table = pd.read_csv(folder / f"{name}.csv", header=None).drop_duplicates()
-        tables[name] = table.iloc[:, :-1].to_numpy(float), pd.factorize(table.iloc[:, -1])[0]
-    return cross_validate(tables, repeats)
+    for path in sorted(folder.glob("*/*.csv")):
+        table = pd.read_csv(path)
+        tables[path.stem] = table.iloc[:, :-1], table.iloc[:, -1], path.parent.name == "regression"
+    return tables
 
 
-def others(folder, repeats):
-    bundled = ("iris", "wine", "breast_cancer", "digits", "diabetes")
-    tables = {name: getattr(datasets, f"load_{name}")(return_X_y=True) for name in bundled}
-    penguins = pd.read_csv(folder / "penguins.csv").dropna()
-    abalone = pd.read_csv(folder / "abalone.csv", header=None)
-    for name, table, target, y in (
-        ("penguins_species", penguins, "species", pd.factorize(penguins["species"])[0]),
-        ("penguins_mass", penguins, "body_mass_g", penguins["body_mass_g"].to_numpy(float)),
-        ("abalone", abalone, 8, abalone[8].to_numpy(float)),
-    ):
-        tables[name] = pd.get_dummies(table.drop(columns=target)).to_numpy(float), y
-    return cross_validate(tables, repeats).drop(columns="fit_seconds")
+def other_tables(folder):
+    tables = {}
+    for name in HEADERLESS:
+        table = pd.read_csv(folder / f"{name}.csv", header=None).drop_duplicates().add_prefix("x")
+        tables[name] = table.iloc[:, :-1], table.iloc[:, -1], name == "abalone"
+    penguins = pd.read_csv(folder / "penguins.csv").dropna(subset="body_mass_g")
+    for target, regression in (("species", False), ("body_mass_g", True)):
+        tables[f"penguins {target}"] = penguins.drop(columns=target), penguins[target], regression
+    return tables
+
+
+def fit_and_score(name, x, y, regression, fold):
+    """One model on one fold. The seconds are CPU time."""
+    folds = (KFold if regression else StratifiedKFold)(FOLDS, shuffle=True, random_state=0)
+    train, test = list(folds.split(x, y))[fold]
+    model, start = MODELS[name](regression, fold), time.process_time()
+    model.fit(x.iloc[train], y.iloc[train])
+    found = {"fit_seconds": time.process_time() - start}
+    if hasattr(model, "rules_"):
+        found |= {"rules": model.n_strips_, "terms": np.count_nonzero(model.rules_.coefficients)}
+    return {"score": 100 * model.score(x.iloc[test], y.iloc[test])} | found
+
+
+def cross_validate(tables, models=tuple(MODELS)):
+    """A row for each table, model and fold. On one thread, after a warm-up."""
+    torch.set_num_threads(1)
+    StripClassifier().fit(*toys.XOR)
+    with threadpool_limits(1):
+        return pd.DataFrame(
+            {"table": table, "measure": "R2" if data[2] else "accuracy", "model": name}
+            | {"fold": fold, **fit_and_score(name, *data, fold)}
+            for table, data in tables.items()
+            for fold in range(FOLDS)
+            for name in models
+        )
+
+
+def summary(fits):
+    models = fits.groupby("model", sort=False)
+    scores = fits.pivot_table("score", "model", "measure", sort=False)
+    return scores.join([models["terms"].median(), models["fit_seconds"].sum() / FOLDS])
+
+
+def suite(folder):
+    return cross_validate(suite_tables(folder))
+
+
+def others(folder):
+    return cross_validate(other_tables(folder), [name for name in MODELS if name != "ebm"])
 
 
 def scale():
@@ -141,19 +205,16 @@ def main():
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
     parts = parser.add_subparsers(dest="part", required=True)
-    for run in (seven, others, scale, starts):
+    for run in (suite, others, scale, starts):
         part = parts.add_parser(run.__name__)
         part.set_defaults(run=run)
-        if run in (seven, others):
+        if run in (suite, others):
             part.add_argument("folder", type=Path, metavar="TABLES")
-            part.add_argument("--repeats", type=int, default=2)
     options = vars(parser.parse_args())
     name, run = options.pop("part"), options.pop("run")
     warnings.simplefilter("ignore", ConvergenceWarning)
     results = run(**options)
-    print(results.round(6).to_string(index=False))
-    if run is seven:
-        print(results.groupby("model", sort=False).agg({"score": "mean", "fit_seconds": "sum"}))
+    print((summary(results) if run in (suite, others) else results).round(6).to_string())
     write_csv(f"estimators_{name}", results.round(6).to_dict("records"))
 
 

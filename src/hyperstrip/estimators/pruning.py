@@ -6,7 +6,7 @@ from hyperstrip.estimators.network import Network
 from hyperstrip.estimators.runs import BRIEF, SHORT, Run, best_first, objective, train
 from hyperstrip.estimators.sample import Sample
 
-_CLASS_PRICE, _VALUE_PRICE = 0.5, 1.5  # of a term, in log-likelihood; Akaike's is 1
+_PRICE = 0.5  # of a term, in log-likelihood: half of Akaike's, since the weights are penalized too
 _LEAST_GAIN = 0.001  # as a share of the objective, for tables so long that any term is significant
 _MOST_ROWS = 100_000
 
@@ -61,7 +61,7 @@ def _some_rows(sample: Sample) -> np.ndarray:
 def _price(sample: Sample, run: Run, rows: np.ndarray) -> float:
     """What a term must take off the objective."""
     # A squared error is a log-likelihood times twice the variance.
-    price = _CLASS_PRICE if sample.classes else _VALUE_PRICE * 2 * run.network.loss(sample, rows)
+    price = _PRICE if sample.classes else _PRICE * 2 * run.network.loss(sample, rows)
     return max(price / sample.evidence, _LEAST_GAIN * objective(sample, run, rows))
 
 
