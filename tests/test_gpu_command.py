@@ -11,12 +11,17 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 EXTRAS = ("timm", "torchvision", "transformers", "jax", "keras", "distributed", "polars", "onnx")
+HIDE_EXTRAS = f"""
+from importlib.machinery import PathFinder
+
+find = PathFinder.find_spec
+PathFinder.find_spec = staticmethod(lambda n, *rest: None if n in {EXTRAS} else find(n, *rest))
+"""
 
 
 @pytest.mark.slow
 def test_every_part_runs_and_writes_its_results(tmp_path):
-    hidden = f"import sys; sys.modules.update(dict.fromkeys({EXTRAS}))"
-    (tmp_path / "sitecustomize.py").write_text(hidden)
+    (tmp_path / "sitecustomize.py").write_text(HIDE_EXTRAS)
     path = os.pathsep.join([str(tmp_path), *filter(None, [os.environ.get("PYTHONPATH")])])
     command = [
         sys.executable,

@@ -225,7 +225,8 @@ def test_polars_and_arrow_frames_equal_the_csv(sales, write):
     import polars as pl
 
     frame, clean = pl.read_csv(write(sales), try_parse_dates=True), load_data(write(sales))
-    for source in (frame, frame.to_arrow(), (frame.drop("label"), frame["label"])):
+    categories = frame.with_columns(pl.col(pl.String).cast(pl.Categorical))
+    for source in (frame, frame.to_arrow(), (frame.drop("label"), frame["label"]), categories):
         assert fingerprint(load_data(source)) == fingerprint(clean)
 
 

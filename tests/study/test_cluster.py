@@ -76,7 +76,7 @@ def saved(monkeypatch):
 def same_stacks_locally(run, saved, monkeypatch, **changes):
     stacks = [snapshot.keys for snapshot in saved if not snapshot.state]
     with monkeypatch.context() as patch:
-        patch.setattr(local.Local, "plan", lambda *_: stacks)
+        patch.setattr(local.Local, "plan", lambda *_: (stacks, []))
         return run(out="local", **changes)
 
 

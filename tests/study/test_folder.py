@@ -86,7 +86,7 @@ def test_a_new_baseline_or_margin_needs_no_training(run, watch):
     assert (design.baseline, design.margin, len(watch.trials)) == ("cone", 0.2, 4)
 
 
-@pytest.mark.parametrize("changes", [{}, {"dropout": 0.3}, {"model": net}], ids=str)
+@pytest.mark.parametrize("changes", [{}, {"dropout": 0.3}, {"model": net}], ids=",".join)
 def test_ctrl_c_saves_the_stack_and_the_same_call_ends_as_if_never_stopped(run, watch, changes):
     interrupt(run, watch, epochs=4, **changes)
     assert signal.getsignal(signal.SIGINT) is signal.default_int_handler

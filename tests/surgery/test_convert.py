@@ -16,9 +16,10 @@ from torch.nn import functional as F
 
 import hyperstrip as hs
 from hyperstrip.activations import BUILT_IN, resolve
+from hyperstrip.data.dataset import Data
 from hyperstrip.surgery.sites import find_activations
 from hyperstrip.training import own_model
-from hyperstrip.training.spec import Trial
+from hyperstrip.training.spec import Recipe, Trial
 
 X = torch.randn(8, 4, generator=torch.Generator().manual_seed(0)) * 3
 
@@ -378,7 +379,8 @@ def test_a_factory_converts_with_the_activation_that_a_study_gives_it(name):
         model = nn.Sequential(in_place, squaring_overflows())
         return hs.convert(model, activation, example=X, per_channel=True)
 
-    model = own_model.build(factory, Trial(resolve(name), 4, 0.1, 0), torch.device("cpu"))
+    data, trial = Data(X.numpy(), np.arange(8) % 2, ("a", "b")), Trial(resolve(name), 4, 0.1, 0)
+    model = own_model.build(data, trial, Recipe(1, 8, model=factory), torch.device("cpu"))
     assert [type(layer) for layer in own_model.under_test(model)] == [type(resolve(name)())] * 9
 
 

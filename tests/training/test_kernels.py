@@ -9,7 +9,7 @@ from scipy.special import softmax
 from sklearn import metrics
 from torch.nn.functional import conv2d, max_pool2d
 
-from hyperstrip.training.runners.conv.features import FusedFeatures
+from hyperstrip.training.runners.conv.trunk import FusedFeatures
 from hyperstrip.training.scoring import evaluate
 
 

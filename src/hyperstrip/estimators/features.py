@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from hyperstrip.data.outliers import WILD_SHARE, tame_range
@@ -136,7 +135,7 @@ def _limits(values: np.ndarray, weights: np.ndarray) -> tuple[float, float, floa
 
 def _encoder(frame: Any, weights: np.ndarray) -> tuple[TableEncoder, dict[int, str]]:
     with _estimator_advice():
-        table = _table(frame).keep(weights > 0)
+        table = read_cells(frame, None, []).keep(weights > 0)
         columns = ColumnReader(table).read_all(range(len(table.columns)))
         ids = {i: why for i, c in columns.items() if (why := identifies_rows(table.name(i), c))}
         inputs = {i: _in_order(column) for i, column in columns.items() if i not in ids}
@@ -147,18 +146,6 @@ def _encoder(frame: Any, weights: np.ndarray) -> tuple[TableEncoder, dict[int, s
         raise _no_usable_column(table, left_out)
     own = [_in_own_units(column, columns[column.position]) for column in encoder.columns]
     return replace(encoder, columns=own), left_out
-
-
-def _table(frame: Any) -> Table:
-    """Arrow cannot decode the string views in polars' categories, so they become strings."""
-    table, plain = read_cells(frame, None, []), pa.dictionary(pa.int32(), pa.string())
-    columns = [
-        cells.cast(plain)
-        if pa.types.is_dictionary(cells.type) and cells.type.value_type == pa.string_view()
-        else cells
-        for cells in table.columns
-    ]
-    return replace(table, columns=columns)
 
 
 def _no_usable_column(table: Table, left_out: dict[int, str]) -> InputError:
@@ -190,7 +177,7 @@ def _encoded(rows: Any, encoder: TableEncoder | None) -> np.ndarray:
         return rows
     parts = []
     with _estimator_advice():
-        reader = ColumnReader(_table(rows))
+        reader = ColumnReader(read_cells(rows, None, []))
         for encoding in encoder.columns:
             column = encoding.read(reader, encoding.position)
             parts.append(encoding.apply(column)(slice(None)).astype(np.float64))

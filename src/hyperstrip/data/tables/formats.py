@@ -93,7 +93,14 @@ def _from_frame(frame: Any) -> Table:
 def _from_arrow(source: str, table: pa.Table) -> Table:
     _check_shape(*table.shape)
     header = [tidy(name) for name in table.column_names]
-    return Table(source, table.columns, np.arange(1, len(table) + 1), header, labels="exact")
+    plain = pa.dictionary(pa.int32(), pa.string())
+    columns = [  # Arrow cannot decode the string views in polars' categories
+        cells.cast(plain)
+        if pa.types.is_dictionary(cells.type) and cells.type.value_type == pa.string_view()
+        else cells
+        for cells in table.columns
+    ]
+    return Table(source, columns, np.arange(1, len(table) + 1), header, labels="exact")
 
 
 def _read_arff(name: str, text: bytes) -> Table:

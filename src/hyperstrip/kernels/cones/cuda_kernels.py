@@ -73,18 +73,27 @@ def _quick_log2(x):
 
 
 @triton.jit
+def _full_power(x, e, BITS: tl.constexpr, DIGITS: tl.constexpr, BIAS: tl.constexpr):
+    """x^e and log2(x). Taking the exponent out first keeps the last digits."""
+    whole = (x.to(BITS, bitcast=True) >> DIGITS) - BIAS
+    whole = tl.minimum(tl.maximum(whole, 1 - BIAS), BIAS - 1)
+    rest = tl.log2(x * ((BIAS - whole) << DIGITS).to(x.dtype, bitcast=True))
+    log2 = whole + rest
+    scale = tl.minimum(tl.maximum(tl.floor(e * log2), 1.0 - BIAS), 1.0 * BIAS)
+    high = (e.to(BITS, bitcast=True) & -4096).to(x.dtype, bitcast=True)
+    fraction = (high * whole - scale) + ((e - high) * whole + e * rest)  # the first is exact
+    return tl.exp2(fraction) * tl.exp2(scale), log2
+
+
+@triton.jit
 def _power(x, e, stored: tl.constexpr):
     """x^e, exact for e = 0 and e = 1, and log2(x)."""
-    if stored == tl.float32:  # taking the exponent out first keeps the last digits
-        whole = tl.minimum(tl.maximum((x.to(tl.int32, bitcast=True) >> 23) - 127, -126), 126)
-        rest = tl.log2(x * ((127 - whole) << 23).to(tl.float32, bitcast=True))
-        log2 = whole + rest
-        scale = tl.minimum(tl.maximum(tl.floor(e * log2), -126.0), 127.0)
-        high = (e.to(tl.int32, bitcast=True) & -4096).to(tl.float32, bitcast=True)
-        fraction = (high * whole - scale) + ((e - high) * whole + e * rest)  # the first is exact
-        result = tl.exp2(fraction) * tl.exp2(scale)
+    if stored == tl.float32:
+        result, log2 = _full_power(x, e, tl.int32, 23, 127)
+    elif stored == tl.float64:
+        result, log2 = _full_power(x, e, tl.int64, 52, 1023)
     else:
-        log2 = tl.log2(x) if stored == tl.float64 or _INTERPRETED else _quick_log2(x)
+        log2 = tl.log2(x) if _INTERPRETED else _quick_log2(x)
         result = tl.exp2(e * log2)
     return tl.where(e == 0, 1.0, tl.where(e == 1, x, result)), log2
 

@@ -12,7 +12,7 @@ from torch.nn.functional import conv2d, max_pool2d
 from hyperstrip.data.dataset import Data
 from hyperstrip.prediction.architecture import KERNEL, POOL, POOL_STRIDE, from_layers
 from hyperstrip.training.models import starting_layers, weight_shapes
-from hyperstrip.training.runners.conv.features import FusedFeatures, can_fuse
+from hyperstrip.training.runners.conv.trunk import FusedFeatures, can_fuse
 from hyperstrip.training.runners.stacked.activation_runs import StackedActivations, trained_layer
 from hyperstrip.training.spec import Recipe, Trial
 
