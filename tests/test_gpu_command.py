@@ -15,7 +15,7 @@ HIDE_EXTRAS = f"""
 from importlib.machinery import PathFinder
 
 find = PathFinder.find_spec
-PathFinder.find_spec = staticmethod(lambda n, *rest: None if n in {EXTRAS} else find(n, *rest))
+PathFinder.find_spec = classmethod(lambda _, n, *rest: None if n in {EXTRAS} else find(n, *rest))
 """
 
 
