@@ -150,3 +150,26 @@ def test_ddp_and_fsdp_in_two_processes(tmp_path):
     finally:
         for process in ranks:
             process.kill()
+
+
+@pytest.mark.parametrize("channels", [1, 5])
+@pytest.mark.parametrize("axes", [(0, 0), (2, None), (None, 0)])
+def test_vmap_over_inputs_or_parameters_equals_a_loop(channels, axes):
+    torch.manual_seed(0)
+    inputs, parameters = torch.randn(3, 4, 5), torch.rand(3, 3, channels) + 0.5
+    z = inputs[0] if axes[0] is None else inputs.movedim(0, axes[0])
+    p = parameters[0] if axes[1] is None else parameters
+    leaves = [z.clone().requires_grad_(), p.clone().requires_grad_()]
+
+    def layers(z, p):
+        return hs.functional.parameterized_cone(hs.functional.cone(z), *p)
+
+    def member(i):
+        return [t if a is None else t.select(a, i) for t, a in zip(leaves, axes, strict=True)]
+
+    found = torch.vmap(layers, axes)(*leaves)
+    expected = torch.stack([layers(*member(i)) for i in range(3)])
+    torch.testing.assert_close(found, expected)
+    torch.testing.assert_close(
+        *(torch.autograd.grad(y.square().sum(), leaves) for y in (found, expected))
+    )

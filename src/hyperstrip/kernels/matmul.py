@@ -3,7 +3,7 @@
 import numpy as np
 
 from hyperstrip.kernels.jit import helper
-from hyperstrip.kernels.simd import LANES, load, splat, store
+from hyperstrip.kernels.simd import LANES, load, splat, store, transpose_block
 
 
 def padded(count: int) -> int:
@@ -17,6 +17,14 @@ def aligned(*shape: int) -> np.ndarray:
     buffer = np.zeros(size + LANES, np.float32)
     start = -buffer.ctypes.data % (4 * LANES) // 4
     return buffer[start : start + size].reshape(shape)
+
+
+@helper
+def transposed(out: np.ndarray, a: np.ndarray, rows: int, columns: int) -> None:
+    """out (columns, rows) = a (rows, columns), on flat arrays. Both sizes are whole vectors."""
+    for column in range(0, columns, 8):
+        for row in range(0, rows, 8):
+            transpose_block(out, column * rows + row, rows, a, row * columns + column, columns)
 
 
 @helper

@@ -184,6 +184,45 @@ def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
 
 
 @intrinsic
+def prefetch(_: Any, array: Any, offset: Any) -> Any:
+    """Ask for the cache line at a flat offset, which may lie outside the array."""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        data = context.make_array(array)(context, builder, values[0]).data
+        address = builder.bitcast(builder.gep(data, [values[1]]), cgutils.voidptr_t)
+        call_llvm(builder, "llvm.prefetch", ir.VoidType(), address, *map(_INT, (0, 3, 1)))
+        return context.get_dummy_value()
+
+    return types.void(array, types.intp), build
+
+
+@intrinsic
+def transpose_block(_: Any, out: Any, to: Any, pitch: Any, a: Any, at: Any, step: Any) -> Any:
+    """8 × 8 numbers of `a`, in rows `step` apart from `at`, to the columns of a block of `out`."""
+    row = Vector(8)
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        def address(first: int, index: int) -> Any:
+            array, start, stride = values[first : first + 3]
+            offset = builder.add(start, builder.mul(stride, stride.type(index)))
+            return vector_address(context, builder, a, array, offset, row)
+
+        rows = [builder.load(address(3, i), align=4, typ=row.llvm) for i in range(8)]
+        for bit in (1, 2, 4):  # each round swaps one bit of the row's number with the lane's
+            low = [lane - bit + 8 if lane & bit else lane for lane in range(8)]
+            picks = [ir.VectorType(_INT, 8)([_INT(p + up) for p in low]) for up in (0, bit)]
+            rows = [
+                builder.shuffle_vector(rows[i & ~bit], rows[i | bit], picks[bool(i & bit)])
+                for i in range(8)
+            ]
+        for i, vector in enumerate(rows):
+            builder.store(vector, address(0, i), align=4)
+        return context.get_dummy_value()
+
+    return types.void(out, types.intp, types.intp, a, types.intp, types.intp), build
+
+
+@intrinsic
 def splat(_: Any, value: Any) -> Any:
     """`value` in each of `LANES` lanes."""
 

@@ -53,8 +53,10 @@ def orders_for(cells: Iterable[Cell], findings: Evidence, settings: Settings) ->
             .drop_duplicates(TRIAL)
         )
         epochs = kept.groupby(CELL, observed=True)["epoch"].median()
-    # A narrow network can settle in a poor minimum. More starts add little to a large study.
-    starts = int(np.clip(settings.seeds * len(settings.lr) // TRIALS_A_START, 1, MOST_STARTS))
+    # A narrow network can settle in a poor minimum. More starts add little to a large study,
+    # unless the model is the user's own, of which a few take as long as a whole stack.
+    most = 1 if settings.model else MOST_STARTS
+    starts = int(np.clip(settings.seeds * len(settings.lr) // TRIALS_A_START, 1, most))
     return [
         Order(cell[0], int(cell[1]), float(rates[cell]), round(epochs[cell]), starts)
         for cell in cells

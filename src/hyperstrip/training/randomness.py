@@ -48,20 +48,26 @@ def is_kept(seed: int, epoch: int, row: int, layer: int, unit: int, dropout: flo
 
 @kernel
 def _fill_masks(
-    masks: np.ndarray, rows: np.ndarray, seed: int, epoch: int, layer: int, dropout: float
+    masks: np.ndarray, rows: np.ndarray, seeds: np.ndarray, epoch: int, layer: int, dropout: float
 ) -> None:
-    for at in range(len(rows)):
-        for unit in range(masks.shape[1]):
-            masks[at, unit] = is_kept(seed, epoch, rows[at], layer, unit, dropout)
+    for view in range(len(seeds)):
+        for at in range(rows.shape[1]):
+            seed, row, own = seeds[view], rows[view, at], masks[view, at]
+            for unit in range(own.size):
+                own[unit] = is_kept(seed, epoch, row, layer, unit, dropout)
 
 
 def dropout_masks(
-    rows: np.ndarray, units: int, seed: int, epoch: int, layer: int, dropout: float
+    rows: np.ndarray, units: int, seeds: int | list[int], epoch: int, layer: int, dropout: float
 ) -> np.ndarray:
-    """(rows, units): True where a model's dropout of this number keeps a unit."""
-    masks = np.empty((len(rows), units), bool)
-    _fill_masks(masks, rows, seed, epoch, layer, float(dropout))
-    return masks
+    """(*rows.shape, units): True where a model's dropout of this number keeps a unit.
+
+    With several seeds, `rows` has a row for each.
+    """
+    by_seed = np.ascontiguousarray(np.atleast_2d(rows))
+    masks = np.empty((*by_seed.shape, units), bool)
+    _fill_masks(masks, by_seed, np.atleast_1d(seeds), epoch, layer, float(dropout))
+    return masks.reshape(*rows.shape, units)
 
 
 def epoch_order(rows: np.ndarray, seed: int, epoch: int) -> np.ndarray:

@@ -5,10 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from hyperstrip.data.dataset import Data
-from hyperstrip.data.outliers import CLIP, tame_range
-from hyperstrip.kernels.jit import kernel
+from hyperstrip.data.outliers import CLIP, FARTHEST, tame_range
+from hyperstrip.kernels.jit import helper, kernel
+from hyperstrip.kernels.simd import LANES, load, prefetch, sqrt, store, where
 
 SAMPLE_CELLS, FEWEST_ROWS = 2**17, 256
+_AHEAD = 8  # rows that are asked for before their turn, since they lie scattered in memory
 
 
 class Scaling(NamedTuple):
@@ -34,6 +36,24 @@ def fit_scaling(data: Data, train: np.ndarray) -> Scaling:
     factor = np.divide(1, spread, out=np.zeros_like(spread), where=spread > 1e-37)
     mean = (origin + shift).astype(np.float32)
     return Scaling(mean, factor.astype(np.float32), *_target_scaling(data, train))
+
+
+@helper
+def scale_rows(
+    x: np.ndarray, rows: np.ndarray, scaling: Scaling, out: np.ndarray, pitch: int
+) -> None:
+    """Write `rows` as training sees them, `pitch` apart. `out` is flat, and in whole vectors."""
+    mean, factor, _, _, clip = scaling
+    for at in range(rows.size):
+        for column in range(0, x.shape[1] + LANES - 1, LANES):
+            prefetch(x, rows[min(at + _AHEAD, rows.size - 1)] * x.shape[1] + column)
+        for column in range(x.shape[1]):
+            value = (x[np.uintp(rows[at]), column] - mean[column]) * factor[column]
+            out[np.uintp(at * pitch + column)] = value if value == value else 0
+    for at in range(0, rows.size * pitch if clip < np.inf else 0, LANES):
+        z = load(out, at)
+        z = where(z > FARTHEST, FARTHEST, where(z < -FARTHEST, -FARTHEST, z))
+        store(out, at, z / sqrt(1.0 + z * z * (1 / (clip * clip))))
 
 
 def _target_scaling(data: Data, train: np.ndarray) -> tuple[float, float]:

@@ -15,7 +15,7 @@ from torch.nn import Parameter
 from hyperstrip.formulas import LOG_ALPHA_LIMIT
 from hyperstrip.kernels import threads
 from hyperstrip.kernels.cones import fused, native, traceable
-from hyperstrip.kernels.cones.eager import is_eager, is_ordinary
+from hyperstrip.kernels.cones.eager import OnWholeBatch, is_eager, is_only_batched, is_ordinary
 from hyperstrip.kernels.cones.memory import dense
 
 DTYPES = (torch.float32, torch.bfloat16, torch.float16, torch.float64)
@@ -36,6 +36,8 @@ _WORKING = {dtype: torch.promote_types(dtype, torch.float32) for dtype in DTYPES
 
 def cone(z: Tensor, inplace: bool) -> Tensor:
     if not _is_supported(z) or (inplace and _must_not_change(z)):
+        if not inplace and is_only_batched(z):
+            return OnWholeBatch.apply(lambda batch: cone(batch, False), z)
         return traceable.cone(z, inplace)
     if _is_large(z) and (kernels := kernels_for(z.device, z.dtype)):
         return fused.cone(kernels, z, inplace)
@@ -57,6 +59,11 @@ def parameterized_cone(z: Tensor, parameters: list[Tensor], dim: int) -> Tensor:
         if len(axes) <= 1 and (kernels := kernels_for(z.device, z.dtype)):
             vectors = [p if p.ndim == 1 else p.reshape(-1) for p in parameters]
             return fused.parameterized_cone(kernels, z, vectors, max(axes, default=0))
+    if is_only_batched(z):
+        turned = (traceable.along(p, z, dim) for p in parameters)
+        return OnWholeBatch.apply(
+            lambda batch, *own: parameterized_cone(batch, [*own], 0), z, *turned
+        )
     alpha, beta, gamma = parameters
     return traceable.parameterized_cone(z, alpha, beta, gamma, dim)
 

@@ -8,8 +8,10 @@ import torch
 from torch import Tensor
 
 from hyperstrip.data.dataset import Data
-from hyperstrip.data.outliers import clipped
-from hyperstrip.training.scaling import fit_scaling
+from hyperstrip.data.outliers import CLIP, clipped
+from hyperstrip.kernels.jit import kernel
+from hyperstrip.kernels.matmul import padded
+from hyperstrip.training.scaling import Scaling, fit_scaling, scale_rows
 
 _uploaded: WeakKeyDictionary[Data, dict[torch.device, Tensor]] = WeakKeyDictionary()
 
@@ -32,6 +34,14 @@ class Feed:
 
     def inputs(self, rows: Tensor) -> Tensor:
         """float32 (views, batch, ...) for rows (views, batch). Images are channels-last."""
+        if self._data.is_table and rows.is_cpu:
+            shape = (*rows.shape, self._x.shape[1])
+            flat = torch.zeros(len(rows), padded(shape[1] * shape[2]), device="cpu")
+            arrays = (
+                t.numpy() for t in (self._x, rows.contiguous(), self._mean, self._factor, flat)
+            )
+            _scale_views(*arrays)
+            return flat[:, : shape[1] * shape[2]].view(shape)
         x = self._x.index_select(0, rows.flatten()).unflatten(0, rows.shape)
         if self._data.is_table:
             return clipped(((x - self._mean[:, None]) * self._factor[:, None]).nan_to_num_(0.0))
@@ -47,6 +57,15 @@ class Feed:
             return self._data.y[rows].astype(np.int64, copy=False)
         scaling = self._scalings[view]
         return ((self._data.y[rows] - scaling.y_mean) * scaling.y_factor).astype(np.float32)
+
+
+@kernel
+def _scale_views(
+    x: np.ndarray, rows: np.ndarray, mean: np.ndarray, factor: np.ndarray, out: np.ndarray
+) -> None:
+    for view in range(len(rows)):
+        scaling = Scaling(mean[view], factor[view], 0.0, 1.0, CLIP)
+        scale_rows(x, rows[view], scaling, out[view], x.shape[1])
 
 
 def row_losses(outputs: Tensor, y: Tensor) -> Tensor:

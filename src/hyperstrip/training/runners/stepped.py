@@ -14,7 +14,8 @@ from hyperstrip.training.hardware import one_thread, without_tf32
 from hyperstrip.training.scoring import evaluate
 from hyperstrip.training.spec import MEASURES, Recipe, mark_diverged
 
-_WORTH_THREADS = 2**25  # multiplications in a forward pass
+# Multiplications in a forward pass. A stack's time is in its many small units, and so is longer.
+_MODEL_WORTH_THREADS, _STACK_WORTH_THREADS = 2**25, 2**20
 
 
 class SteppedStack(ABC):
@@ -49,7 +50,8 @@ class SteppedStack(ABC):
     def advance(self, epochs: int, seconds: float = math.inf) -> np.ndarray:
         deadline, finished = time.monotonic() + seconds, 0
         measures = np.empty((len(self._counts), epochs, len(MEASURES)), np.float32)
-        with one_thread(self._step_size * sum(self.parameters) < _WORTH_THREADS):
+        worth = _STACK_WORTH_THREADS if len(self.parameters) > 8 else _MODEL_WORTH_THREADS
+        with one_thread(self._step_size * sum(self.parameters) < worth):
             while finished < epochs and self._train_until(deadline):
                 measures[:, finished] = self._finish_epoch()
                 finished += 1

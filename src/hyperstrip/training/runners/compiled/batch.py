@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hyperstrip.data.outliers import FARTHEST
 from hyperstrip.kernels.jit import helper
-from hyperstrip.kernels.simd import LANES, load, sqrt, store, where
+from hyperstrip.kernels.matmul import transposed
+from hyperstrip.kernels.simd import LANES, load, store
 from hyperstrip.training.randomness import is_kept
 from hyperstrip.training.runners.compiled.step import (
     LAYER_ROWS,
@@ -17,7 +17,7 @@ from hyperstrip.training.runners.compiled.step import (
     Sizes,
     Y,
 )
-from hyperstrip.training.scaling import Scaling
+from hyperstrip.training.scaling import Scaling, scale_rows
 
 
 class Table(NamedTuple):
@@ -46,30 +46,20 @@ class Scratch(NamedTuple):
 @helper
 def gather(table: Table, rows: np.ndarray, sizes: Sizes, work: np.ndarray) -> None:
     """Scale `rows` into the batch. Spare lanes repeat the last row, with no share in the loss."""
-    x, y, by_row = table.x, table.y, work[X_BY_ROW]
-    mean, factor, y_mean, y_factor, clip = table.scaling
+    y, scaling, by_row, pitch = table.y, table.scaling, work[X_BY_ROW], sizes.pitch
+    scale_rows(table.x, rows, scaling, by_row, pitch)
+    for at in range(rows.size * pitch, sizes.lanes * pitch, LANES):
+        store(by_row, at, load(by_row, at - pitch))
     for lane in range(sizes.lanes):
         row = np.uintp(rows[min(lane, rows.size - 1)])
-        work[Y, lane] = (y[row] - y_mean) * y_factor
+        work[Y, lane] = (y[row] - scaling.y_mean) * scaling.y_factor
         work[SHARE, lane] = (lane < rows.size) / rows.size
-        for column in range(sizes.features):
-            value = (x[row, column] - mean[column]) * factor[column]
-            by_row[np.uintp(lane * sizes.pitch + column)] = value if value == value else 0
-    if clip < np.inf:
-        for at in range(0, sizes.lanes * sizes.pitch, LANES):
-            z = load(by_row, at)
-            z = where(z > FARTHEST, FARTHEST, where(z < -FARTHEST, -FARTHEST, z))
-            store(by_row, at, z / sqrt(1.0 + z * z * (1 / (clip * clip))))
 
 
 @helper
 def transpose(sizes: Sizes, work: np.ndarray) -> None:
     """Copy the gathered batch into its second layout, which the forward pass reads."""
-    by_row, by_feature = work[X_BY_ROW], work[X_BY_FEATURE]
-    for column in range(sizes.features):
-        for lane in range(sizes.lanes):
-            value = by_row[np.uintp(lane * sizes.pitch + column)]
-            by_feature[np.uintp(column * sizes.lanes + lane)] = value
+    transposed(work[X_BY_FEATURE], work[X_BY_ROW], sizes.lanes, sizes.pitch)
 
 
 @helper

@@ -7,7 +7,7 @@ import numpy as np
 
 from hyperstrip.formulas import LOG_ALPHA_LIMIT
 from hyperstrip.kernels.jit import helper, inline
-from hyperstrip.kernels.matmul import matmul
+from hyperstrip.kernels.matmul import matmul, transposed
 from hyperstrip.kernels.simd import LANES, load, splat, sqrt, store, total, where
 from hyperstrip.training.runners.compiled.activate import activate
 from hyperstrip.training.scoring import row_losses
@@ -111,10 +111,9 @@ def backward(
         x = work[HIDDEN_BY_ROW if layer else X_BY_ROW]
         if layer:
             hidden = work[HIDDEN + LAYER_ROWS * (layer - 1)]
-            for lane in range(lanes):
-                store(x, (lane + 1) * pitch - LANES, splat(0.0))
-                for unit in range(width):
-                    x[np.uintp(lane * pitch + unit)] = hidden[np.uintp(unit * lanes + lane)]
+            for at in range(width * lanes, pitch * lanes, LANES):
+                store(hidden, at, splat(0.0))
+            transposed(x, hidden, pitch, lanes)
         matmul(work[GRADIENT][start:], back, (lanes, one), x, (width, lanes, pitch), overwrite)
         above, units = back, width
     store(work[GRADIENT], _offsets(sizes.depth, width, sizes)[3], splat(0.0))  # the padding

@@ -100,8 +100,9 @@ class TableStack:
         return measures
 
     def test_outputs(self) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
-        for table, positions in self._tasks:
-            members, rows = self._members[positions], len(table.held_out[1])
+        for whole, positions in self._tasks:
+            test, members = whole.held_out[1], self._members[positions]
+            table, rows = whole._replace(held_out=(test[:0], test), probe=test[:0]), len(test)
             scratch = new_scratch(table, members, self._sizes)
             unread = np.zeros((1, len(members), len(MEASURES)))
             fixed = self._state, self._sizes, scratch, self._numbers

@@ -76,7 +76,7 @@ class StackedNetwork:
             weight, bias = parts[first + 2 * layer : first + 2 * layer + 2]
             hidden = self._activations(found[-1], own)
             hidden = hidden if keep is None else hidden * keep[:, :, layer]
-            found.append(torch.baddbmm(bias[..., None], weight, hidden.mT).mT)
+            found.append(torch.baddbmm(bias[:, None], hidden, weight.mT))
         return found
 
     def _unpack(self, weights: Tensor) -> tuple[list[Tensor], list[Tensor]]:

@@ -124,9 +124,9 @@ class OwnModelStack(TorchStack):
 
     def _run(self, members: np.ndarray, x: Tensor) -> Tensor:
         def masks(call: int, units: int, p: float) -> Tensor:
-            pairs = zip(self._splits, self._batches.rows[:, self._step, : x.shape[1]], strict=True)
-            each = [dropout_masks(rows, units, seed, self.epoch, call, p) for seed, rows in pairs]
-            return torch.from_numpy(np.stack(each)).to(self._device)
+            rows = self._batches.rows[:, self._step, : x.shape[1]]
+            kept = dropout_masks(rows, units, list(self._splits), self.epoch, call, p)
+            return torch.from_numpy(kept).to(self._device)
 
         network, buffers = self._network, self._network.buffers
         if len(members) == len(x):
