@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import hyperstrip as hs
 from hyperstrip.analysis.design import Design, Scale
 from hyperstrip.analysis.findings import analyse
 
@@ -243,3 +244,16 @@ def test_networks_that_predict_the_large_class_get_no_advice_to_keep_the_baselin
     assert "Use " not in found.recommendation
     assert "balanced_accuracy or auc" in found.caveats[0]
     assert "balanced_accuracy" not in str(analyse(table, None, FIXED))
+
+
+def test_doubt_at_a_width_too_narrow_to_use_does_not_hide_the_answer():
+    rng = np.random.default_rng(0)
+    rows = [
+        {"activation": name, "width": width, "seed": seed, "accuracy": rng.normal(mean, spread)}
+        for name in ("relu", "cone")
+        for width, mean, spread in ((2, 0.6, 0.05), (8, 0.9, 0.001))
+        for seed in range(10)
+    ]
+    (sentence,) = hs.verdict(rows).sentences
+    assert sentence.startswith("cone gains at most 0.")
+    assert sentence.endswith("on relu from width 8 up, and is undecided below.")

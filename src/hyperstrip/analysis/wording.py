@@ -146,6 +146,10 @@ def _outcome(rows: pd.DataFrame, evidence: Evidence) -> str:
     most = scale.gap(max(rows["most"].max(), 0))
     if rows["no_gain"].all():
         return f"{_NO_HELP}{most} on {baseline}"
+    wide = rows[rows["width"] >= (width := evidence.choice[1])]
+    if len(wide) and wide["no_gain"].all():
+        most = scale.gap(max(wide["most"].max(), 0))
+        return f"gains at most {most} on {baseline} from width {width} up, and is undecided below"
     return f"is undecided: it may gain up to {most} on {baseline}, or lose"
 
 
