@@ -1,6 +1,6 @@
 """How often a 95% interval misses, on networks that really train.
 
-    python benchmarks/intervals.py TABLE ... [--studies 40]
+    python benchmarks/intervals.py TABLE ... [--studies 30]
 
 Each study trains on a fresh sample of a large table. What its intervals should hold is the mean
 difference over all those samples.
@@ -109,7 +109,7 @@ def report(trained):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tables", nargs="+")
-    parser.add_argument("--studies", type=int, default=40, help="for each table and case")
+    parser.add_argument("--studies", type=int, default=30, help="for each table and case")
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     write_csv("intervals", report(train(options.tables, options.studies, options.seed)))

@@ -55,7 +55,7 @@ class Comparer:
             return paired(differences) if theirs is None else across_sets(differences, family)
         if one.influences is not None and other.influences is not None:
             # A few test rows can agree by chance, as if the next row could not disagree.
-            floor = FLOOR / design.test_rows**2 if design.scale.to_percent else 0.0
+            floor = FLOOR / design.test_rows**2
             return with_rows(differences, one.influences - other.influences, design, floor)
         below, above = (other.doubt, one.doubt)[:: design.scale.sign]
         return replace(paired(differences, design.overlap), below=below, above=above)

@@ -92,15 +92,18 @@ def with_rows(
     if seeds < 2 or buckets < 2:
         return replace(test, error=math.nan)
     pulls = influences[~np.isnan(differences)].astype(np.float64)
-    together = (pulls.mean(axis=0) ** 2).sum() * buckets / (buckets - 1)
+    squares = pulls.mean(axis=0) ** 2
+    together = squares.sum() * buckets / (buckets - 1)
     alone = (pulls**2).sum() / seeds**2 * buckets / (buckets - 1)
     shared = max(together - alone, 0) * seeds / (seeds - 1)
     by_rows = (shared + floor) * (1 + TRAINING_LUCK * design.tested_to_train)
     variance = test.error**2 + by_rows
     if not variance > 0:
         return test
-    # Welch and Satterthwaite's degrees of freedom
-    freedom = variance**2 / (test.error**4 / (seeds - 1) + by_rows**2 / (buckets - 1))
+    # Welch and Satterthwaite's degrees of freedom. A variance that a few buckets make up has few.
+    unevenness = ((squares / (squares.sum() or 1)) ** 2).sum() - 1 / buckets
+    doubt = max(1 / (buckets - 1), unevenness / 2)
+    freedom = variance**2 / (test.error**4 / (seeds - 1) + by_rows**2 * doubt)
     return replace(test, error=math.sqrt(variance), freedom=freedom)
 
 
