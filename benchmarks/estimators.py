@@ -39,6 +39,8 @@ from hyperstrip.paper import toys
 from hyperstrip.sklearn import StripClassifier, StripRegressor
 
 FOLDS = 3
+TOO_SLOW = {("segment", "ebm")}
+"""One fit takes more than ten minutes."""
 HEADERLESS = (
     *("banknote_authentication", "breast-cancer", "glass", "ionosphere", "phoneme"),
     *("sonar", "wheat-seeds", "winequality-red", "abalone"),
@@ -138,6 +140,7 @@ def cross_validate(tables, models=tuple(MODELS)):
             for table, data in tables.items()
             for fold in range(FOLDS)
             for name in models
+            if (table, name) not in TOO_SLOW
         )
 
 
