@@ -153,7 +153,9 @@ def predict(
 
 
 @app.command()
-@_with_flags(["activations", "widths", "lr", "seeds", "epochs", "device", "precision"])
+@_with_flags(
+    ["activations", "widths", "baseline_widths", "lr", "seeds", "epochs", "device", "precision"]
+)
 def reproduce(
     protocol: Annotated[str, typer.Argument(help="cifar10, imagenette or appendix.")],
     data: Annotated[Path | None, _option(DATA, "DIR", "Your copy; else it is downloaded.")] = None,

@@ -44,6 +44,13 @@ def test_fewer_neurons_needs_a_narrow_cone_to_beat_a_wider_relu():
     assert [check.outcome for check in claim.checks[2:]] == ["supported", "not supported"]
 
 
+def test_a_width_that_only_relu_has_is_enough_to_judge_fewer_neurons():
+    found = findings(cone={"final": (0.75,)}, parabolic_cone={"final": (0.65,)})
+    assert found.compared_widths == [10]
+    outcomes = claims.fewer_neurons(found).outcomes
+    assert outcomes == {"cone": "supported", "parabolic_cone": "not supported"}
+
+
 def test_one_width_cannot_show_fewer_neurons_and_a_matching_control_is_named():
     good = {"final": (0.75,)}
     claim = claims.fewer_neurons(findings(widths=(10,), cone=good, identity=good))

@@ -58,8 +58,10 @@ def test_a_narrowed_protocol_reports_on_every_claim(command, tmp_path, real_tabl
 
 
 def test_the_appendix_is_wide_with_dropout_and_several_rates_get_validation(command):
-    assert command(f"reproduce appendix --lr 1e-4,1e-3 {QUICK.replace('cone', 'gelu')}")[0] == 0
+    options = f"--lr 1e-4,1e-3 --baseline-widths 8 {QUICK.replace('cone', 'gelu')}"
+    assert command(f"reproduce appendix {options}")[0] == 0
     study = hs.load("out")
+    assert "--baseline-widths 8" in study.command
     assert (study.settings["widths"], study.settings["dropout"]) == ([512], 0.5)
     assert study.trials["val_accuracy"].notna().all()
 

@@ -41,6 +41,17 @@ def test_the_folder_holds_what_the_study_returns(run):
     assert (loaded.settings, loaded.design) == (study.settings, study.design)
 
 
+def test_the_baseline_alone_trains_at_its_own_widths_and_the_folder_keeps_them(run, watch):
+    study = run(baseline_widths=[2, 4, 8])
+    cells = [("relu", 2), ("relu", 4), ("relu", 8), ("cone", 4)]
+    assert sorted({trial[:2] for trial in watch.trials}) == sorted(cells)
+    assert study.verdicts[["activation", "width"]].to_numpy().tolist() == [["cone", 4]]
+    assert study.settings["baseline_widths"] == [2, 4, 8]
+    assert study.model("relu", 8).width == 8
+    run(activations=["relu", "gelu"])
+    assert len(hs.load("study").trials) == 2 * (len(cells) + 1)
+
+
 def test_by_default_cones_learn_a_strip_that_the_control_cannot(run):
     study = run(activations=None, control=True, lr=None, seeds=None, epochs=None)
     assert len(study.trials) == 6 * 3 * 30

@@ -79,6 +79,12 @@ class Evidence:
         return sorted(self.trials["width"].unique().tolist())
 
     @cached_property
+    def compared_widths(self) -> list[int]:
+        """Without those at which only baselines trained."""
+        others = self.trials[~self.trials["activation"].isin(self.design.baselines)]
+        return sorted(others["width"].unique().tolist()) or self.widths
+
+    @cached_property
     def margin(self) -> float:
         for stated in (self.design.margin, self.design.scale.margin):
             if stated is not None:

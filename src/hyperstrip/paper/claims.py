@@ -78,7 +78,7 @@ def _against_relu(values: pd.DataFrame, margin: float, sign: int = 1) -> dict[st
 
 def narrowest_curves(findings: Findings) -> pd.DataFrame:
     assert findings.curves is not None
-    curves = findings.curves[findings.curves["width"] == findings.widths[0]]
+    curves = findings.curves[findings.curves["width"] == findings.compared_widths[0]]
     return curves.astype({"activation": str})
 
 
@@ -93,8 +93,9 @@ def epochs_to_match_relu(findings: Findings) -> pd.DataFrame:
 
 
 def fewer_neurons(findings: Findings) -> Claim:
-    gap, widths = findings.design.scale.gap, findings.widths
-    pairs = [(cone, *pair) for cone in _cones(findings) for pair in pairwise(widths)]
+    gap, widths = findings.design.scale.gap, findings.compared_widths
+    wider = [pair for pair in pairwise(findings.widths) if pair[0] in widths]
+    pairs = [(cone, *pair) for cone in _cones(findings) for pair in wider]
     cells = [((cone, narrow), ("relu", wide)) for cone, narrow, wide in pairs]
     judged = list(findings.comparer.judge(cells).itertuples())
     verdicts, checks = findings.verdicts.set_index(["activation", "width"]), []
@@ -127,7 +128,7 @@ def faster_training(findings: Findings) -> Claim:
         outcome = INCONCLUSIVE if too_short else _outcome(judged)
         checks.append(Check(cone, "needs fewer epochs", evidence, outcome))
     method = (
-        f"The epochs needed at width {findings.widths[0]} to come within "
+        f"The epochs needed at width {findings.compared_widths[0]} to come within "
         f"{findings.design.scale.gap(findings.margin)} of relu's final test accuracy with the same "
         "seed. A trial that never gets there counts one epoch more than it ran."
     )
@@ -136,7 +137,8 @@ def faster_training(findings: Findings) -> Claim:
 
 def steep_slopes(findings: Findings) -> Claim:
     assert findings.curves is not None
-    seen = findings.curves.astype({"activation": str}).groupby(["seed", "activation"])
+    curves = findings.curves[findings.curves["width"].isin(findings.compared_widths)]
+    seen = curves.astype({"activation": str}).groupby(["seed", "activation"])
     slopes, small = seen["mean_slope"].mean().unstack(), seen["small_slope"].mean().unstack().mean()
     means, checks = slopes.mean(), []
     for cone, judged in _against_relu(slopes, margin=0.05).items():
@@ -147,8 +149,8 @@ def steep_slopes(findings: Findings) -> Claim:
         evidence = f"mean {means[cone]:.2f}; relu {means['relu']:.2f}"
         checks.append(Check(cone, "slope is larger than relu's", evidence, _outcome(judged)))
     method = (
-        "Slopes are |g'(z)| on training images after every epoch, at all widths. Small is below "
-        f"{SMALL_SLOPE}, and never is on under {NEVER:.1%} of inputs."
+        "Slopes are |g'(z)| on training images after every epoch, at the cones' widths. "
+        f"Small is below {SMALL_SLOPE}, and never is on under {NEVER:.1%} of inputs."
     )
     return Claim("A cone's slope is never small, and mostly larger than ReLU's", method, checks)
 

@@ -100,5 +100,5 @@ def _command(name: str, options: dict[str, Any]) -> str:
     words = ["hyperstrip", "reproduce", name]
     for key, value in options.items():
         if value is not None:
-            words += [f"--{key}", str(value)]
+            words += [f"--{key.replace('_', '-')}", str(value)]
     return shlex.join(words)

@@ -80,7 +80,7 @@ def _accuracy_tables(preset: str, findings: Findings) -> Section:
 
 
 def _training_curves(preset: str, findings: Findings) -> Section:
-    narrowest = findings.widths[:1]
+    narrowest = findings.compared_widths[:1]
     loss = plots.curves(findings, "train_loss", "Training loss", widths=narrowest, note="")
     title = "After Figure 6" if preset == "cifar10" else "Training at the narrowest width"
     return Section(title, [plots.score_curves(findings, narrowest), loss])

@@ -15,7 +15,7 @@ def slope_figures(findings: Findings) -> pd.DataFrame:
     curves = narrowest_curves(findings).groupby("activation")
     figures = curves.agg(slope=("mean_slope", "mean"), norm=("gradient_norm", "max"))
     figures["epochs"] = epochs_to_match_relu(findings).mean()
-    narrowest = findings.trials[findings.trials["width"] == findings.widths[0]]
+    narrowest = findings.trials[findings.trials["width"] == findings.compared_widths[0]]
     figures["diverged"] = (narrowest["status"] != "ok").groupby(narrowest["activation"]).sum()
     return figures.reindex(findings.activations)
 

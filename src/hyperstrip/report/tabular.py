@@ -87,7 +87,8 @@ def label(row: Any) -> str:
 
 def suite_table(suite: SuiteFindings) -> tuple[str, pd.DataFrame]:
     """A caption, and each set's mean scores at the recommended width above the verdict on all."""
-    overall, width = suite.overall, suite.overall.choice[1]
+    overall = suite.overall
+    width = min(overall.compared_widths, key=lambda width: abs(width - overall.choice[1]))
     scale, names = overall.design.scale, overall.activations
     scores = overall.chosen[overall.chosen["width"] == width]
     means = scores.pivot(index="seed", columns="activation", values="score")

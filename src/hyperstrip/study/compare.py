@@ -23,6 +23,7 @@ def compare(
     *,
     activations: Source | Sequence[Source] | Mapping[str, Source] | None = None,
     widths: int | str | Sequence[int] | None = None,
+    baseline_widths: int | str | Sequence[int] | None = None,
     lr: float | str | Sequence[float] | None = None,
     seeds: int | None = None,
     epochs: int | None = None,
@@ -68,6 +69,7 @@ def compare(
             A dict of those, or a list of paths, is a suite, and gives a `Suite`.
         activations: names, `module:name`, functions, module classes, or a dict that names them.
         widths: numbers of units in the layer under test.
+        baseline_widths: more of them, at which only the baseline trains.
         lr: Adam's learning rates. Each activation gets its best on validation data.
         seeds: how many seeds, counted from 0.
         out: the study's folder; by default one under ./studies, named after data and settings.

@@ -132,7 +132,7 @@ def _check_together(settings: Settings, data: Data) -> None:
 
 
 def _check_size(settings: Settings) -> None:
-    trials = len(settings.activations) * len(settings.widths) * len(settings.lr) * settings.seeds
+    trials = len(settings.cells) * len(settings.lr) * settings.seeds
     if trials > MAX_TRIALS or trials * settings.epochs > MAX_CURVE_ROWS:
         raise InputError(
             f"{trials:,} trials of {settings.epochs:,} epochs pass the limit of {MAX_TRIALS:,} "

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from hyperstrip.activations import working_folder_importable
+from hyperstrip.analysis import wording
 from hyperstrip.analysis.comparisons import Cell
 from hyperstrip.analysis.evidence import Evidence
 from hyperstrip.analysis.selection import CELL, TRIAL
@@ -23,7 +24,6 @@ from hyperstrip.study.settings import IN_MEMORY, Settings
 from hyperstrip.study.storage.folder import locked
 from hyperstrip.study.storage.record import Record
 from hyperstrip.study.storage.store import Order
-from hyperstrip.text import listed
 
 if TYPE_CHECKING:
     from hyperstrip.prediction.model import Model
@@ -103,7 +103,7 @@ def fitted_model(
     ]
     if not cells:
         raise InputError(
-            f"The study has {listed(settings.activations)} at widths {listed(settings.widths)}. "
+            f"The study has {wording.cells(findings.scores)}. "
             "Choose among those, or add to the study."
         )
     cell = findings.choice if findings.choice in cells else findings.choose(cells)

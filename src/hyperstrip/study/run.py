@@ -15,6 +15,7 @@ from rich.console import Console
 
 from hyperstrip.activations import BUILT_IN
 from hyperstrip.analysis.findings import check_set_names
+from hyperstrip.analysis.wording import at
 from hyperstrip.data import summary
 from hyperstrip.data.dataset import Data
 from hyperstrip.data.splits import split, splitter
@@ -248,6 +249,8 @@ def _outline(folder: Folder) -> list[str]:
     counts = {"activation": len(settings.activations), "width": len(settings.widths)}
     counts |= {"rate": len(settings.lr), "seed": settings.seeds}
     axes = " × ".join(counted(n, noun) for noun, n in counts.items())
+    if extra := [width for width in settings.baseline_widths or () if width not in settings.widths]:
+        axes += f", and the baseline{at(extra)}"
     how = "in batches of {batch_size}, on {device} in {precision}".format(**vars(settings))
     resuming = f" (resuming, {done:,} of them finished)" if done or folder.checkpoints else ""
     return [

@@ -161,6 +161,9 @@ class Settings:
     widths: list[int] = _setting(
         [], _several("widths", _width), (TRIALS, "LIST", "Units in the tested layer, such as 4,8.")
     )
+    baseline_widths: list[int] | None = _setting(
+        None, _several("widths", _width), (TRIALS, "LIST", "More widths, for the baseline alone.")
+    )
     lr: list[float] = _setting(
         [],
         _several("learning rates", _positive("a learning rate", "1e-3")),
@@ -234,6 +237,17 @@ class Settings:
         """From a user's arguments, of which None means not given."""
         checks = {name: FIELDS[name].metadata["check"] for name in given}
         return cls(**{name: checks[name](v) for name, v in given.items() if v is not None})
+
+    @property
+    def cells(self) -> list[tuple[str, int]]:
+        """Each activation with each of its widths."""
+        baselines = as_list(self.baseline, "baselines")
+        with_extra = sorted({*self.widths, *(self.baseline_widths or ())})
+        return [
+            (name, width)
+            for name in self.activations
+            for width in (with_extra if name in baselines else self.widths)
+        ]
 
     def as_dict(self) -> dict[str, Any]:
         return {name: value for name, value in asdict(self).items() if value not in (None, "")}

@@ -75,10 +75,12 @@ class Folder:
     def finish(self) -> Record:
         """Record the run's grid, joined with the earlier one if every trial of that is here."""
         old, new = self.held.settings, self.run.settings
+        extra = {*(old.baseline_widths or ()), *(new.baseline_widths or ())}
         joined = replace(
             new,
             activations=list(dict.fromkeys(new.activations + old.activations)),
             widths=sorted({*old.widths, *new.widths}),
+            baseline_widths=sorted(extra) or None,
             lr=sorted({*old.lr, *new.lr}),
             seeds=max(old.seeds, new.seeds),
         )

@@ -50,8 +50,8 @@ class Order(NamedTuple):
 
 
 def grid(settings: Settings) -> list[Key]:
-    axes = (settings.activations, settings.widths, settings.lr, range(settings.seeds))
-    return [Key(*values) for values in product(*axes)]
+    axes = (settings.cells, settings.lr, range(settings.seeds))
+    return [Key(*cell, lr, seed) for cell, lr, seed in product(*axes)]
 
 
 @dataclass(frozen=True)
