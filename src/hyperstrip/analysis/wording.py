@@ -69,11 +69,11 @@ def headline(evidence: Evidence) -> str:
     if candidates.empty:
         candidates = verdicts
     if len(winners := candidates[candidates["verdict"] == "better"]):
-        return _winners(winners, verdicts, baseline)
+        return _winners(winners, verdicts, evidence)
     if len(winners := verdicts[verdicts["verdict"] == "better"]):
         return f"Only a control is shown to beat {baseline}: {cells(winners)}."
     if not candidates["no_gain"].all():
-        return f"No activation is shown to beat {baseline}."
+        return f"Nothing is shown to beat {baseline}."
     if _baseline_is_at_chance(evidence):
         return f"No verdict: {baseline} does about as well as a constant prediction, or worse."
     return f"No other activation gains {design.scale.gap(evidence.margin)} on {baseline}."
@@ -93,12 +93,14 @@ def _baseline_is_at_chance(evidence: Evidence) -> bool:
     return chance is not None and sign * (evidence.target - chance) <= evidence.margin
 
 
-def _winners(winners: pd.DataFrame, verdicts: pd.DataFrame, baseline: str) -> str:
-    names = winners["activation"].unique()
+def _winners(winners: pd.DataFrame, verdicts: pd.DataFrame, evidence: Evidence) -> str:
+    names, baseline = winners["activation"].unique(), evidence.baseline
     alike = len(winners) == len(names) * winners["width"].nunique()
     place = at(winners["width"]) if alike else " at some widths"
     several = len(names) > 1
     text = f"{listed(names)} {'beat' if several else 'beats'} {baseline}{place}"
+    if winners["no_gain"].all():
+        text += f", by less than the margin of {evidence.design.scale.gap(evidence.margin)}"
     if (winners["no_better_than"] != "").all():
         controls = listed(winners["no_better_than"].unique(), "or")
         text += f", but {'are' if several else 'is'} not shown to beat the {controls} control"
