@@ -10,6 +10,7 @@ from torch import nn
 
 from hyperstrip.errors import InputError
 from hyperstrip.training import engine, hardware
+from hyperstrip.training.runners.compiled.table_stack import TableStack
 from hyperstrip.training.runners.plain import PlainStack
 from hyperstrip.training.runners.stacked.torch_stack import TorchStack
 from hyperstrip.training.spec import Recipe
@@ -81,9 +82,10 @@ def centred(z):
 @pytest.mark.parametrize(
     ("activation", "runner"),
     [
-        (torch.sin, TorchStack),
+        (torch.sin, TableStack),
+        (torch.atan, TorchStack),
         (nn.PReLU, TorchStack),
-        (nn.ReLU(inplace=True), TorchStack),
+        (nn.ReLU(inplace=True), TableStack),
         (nn.Softmax(dim=1), TorchStack),
         (centred, PlainStack),
         (nn.RReLU, PlainStack),

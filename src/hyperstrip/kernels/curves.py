@@ -1,4 +1,4 @@
-"""Each built-in activation on a vector, for the layers' kernels and the table engine alike.
+"""Each built-in activation on a vector, and the other curves that users build theirs from.
 
 A body gives the value and the slope. LLVM drops whichever of them its caller leaves unused.
 """
@@ -8,7 +8,7 @@ from typing import Any
 
 from hyperstrip.kernels.jit import inline
 from hyperstrip.kernels.simd import splat, where
-from hyperstrip.kernels.vector_math import LN2, exp, log2_parts, power
+from hyperstrip.kernels.vector_math import LN2, exp, log, log2_parts, power, sin_and_cos
 
 _SELU_SCALE, _SELU_ALPHA = 1.0507009873554805, 1.6732632423543772
 
@@ -64,13 +64,18 @@ def absolute(z: Any) -> Pair:
 
 
 @inline
-def gelu(z: Any) -> Pair:
-    """The normal tail is by Abramowitz and Stegun 26.2.17, within 7.5e-8."""
+def normal_cdf(z: Any) -> Pair:
+    """The tail is by Abramowitz and Stegun 26.2.17, within 7.5e-8."""
     density = exp(z * z * -0.5) * (1 / math.sqrt(2 * math.pi))
     t = 1.0 / (1.0 + abs(z) * 0.2316419)
     high = 1.781477937 + t * (-1.821255978 + t * 1.330274429)
     tail = density * t * (0.319381530 + t * (-0.356563782 + t * high))
-    below = where(z > 0.0, 1.0 - tail, tail)
+    return where(z > 0.0, 1.0 - tail, tail), density
+
+
+@inline
+def gelu(z: Any) -> Pair:
+    below, density = normal_cdf(z)
     return z * below, below + z * density
 
 
@@ -118,3 +123,25 @@ def mish(z: Any) -> Pair:
     s, rest = _logistic(z)
     gate = s * (1.0 + rest) / (1.0 + rest * rest)  # tanh(softplus(z))
     return z * gate, gate + z * s * (1.0 - gate * gate)
+
+
+@inline
+def exponential(z: Any) -> Pair:
+    e = exp(z)
+    return e, e
+
+
+@inline
+def logarithm(z: Any) -> Pair:
+    return where(z > 0.0, log(z), where(z == 0.0, -math.inf, math.nan)), 1.0 / z
+
+
+@inline
+def sine(z: Any) -> Pair:
+    return sin_and_cos(z)
+
+
+@inline
+def cosine(z: Any) -> Pair:
+    sin, cos = sin_and_cos(z)
+    return cos, -sin

@@ -1,4 +1,4 @@
-"""exp, log and powers on `simd` vectors, all from one series for exp and one for log."""
+"""exp, log, powers and sines on `simd` vectors."""
 
 import math
 from collections.abc import Sequence
@@ -14,6 +14,8 @@ LN2 = math.log(2)
 # ln 2 in two parts; the first has few enough bits that its product with an exponent is exact.
 _LN2_HIGH = 0.693359375
 _LN2_LOW = LN2 - _LN2_HIGH
+_PI_HIGH = 3.140625
+_PI_LOW = math.pi - _PI_HIGH
 
 
 def _polynomial(taylor: Sequence[float], domain: tuple[float, float], single_terms: int) -> Any:
@@ -55,6 +57,13 @@ def _log_over(divisor: float) -> Any:
     return _polynomial([2 / (2 * k + 1) / divisor for k in range(10)], (0, reach), 4)
 
 
+def _alternating(first: int) -> Any:
+    """cos(x) from the `first` power 0, or sin(x) / x from 1, as a function of x² for |x| ≤ π/2."""
+    taylor = [(-1) ** k / math.factorial(2 * k + first) for k in range(11)]
+    return _polynomial(taylor, (0, (math.pi / 2) ** 2), 6)
+
+
+_cos_series, _sin_series = _alternating(0), _alternating(1)
 _exp_series, _exp2_series = _exp_of(1), _exp_of(LN2)
 _log_series, _log2_series = _log_over(1), _log_over(LN2)
 
@@ -71,6 +80,16 @@ def exp(x: Any) -> Any:
     x = where(x < -88.0, -88.0, where(x > 88.7, 88.7, x))
     whole = nearest(x * (1 / LN2))
     return _exp_series(x - whole * _LN2_HIGH - whole * _LN2_LOW) * power_of_two(whole)
+
+
+@inline
+def sin_and_cos(x: Any) -> tuple[Any, Any]:
+    """For float32, within 1e-6 up to |x| = 10,000."""
+    half_turns = nearest(x * (1 / math.pi))
+    rest = x - half_turns * _PI_HIGH - half_turns * _PI_LOW
+    sign = where(half_turns == nearest(half_turns * 0.5) * 2.0, 1.0, -1.0)
+    rest = where(abs(rest) > 2.0, rest * 0.0, rest)  # where x is too coarse to have a phase
+    return sign * rest * _sin_series(rest * rest), sign * _cos_series(rest * rest)
 
 
 @inline

@@ -18,6 +18,7 @@ from hyperstrip.training.hardware import choose_hardware, stack_budget
 from hyperstrip.training.models import FILTERS, SMALLEST_IMAGE, weight_shapes
 from hyperstrip.training.randomness import PROBE_ROWS
 from hyperstrip.training.runners.compiled.table_stack import TableStack
+from hyperstrip.training.runners.compiled.tracing import curve_of
 from hyperstrip.training.runners.plain import PlainStack
 from hyperstrip.training.runners.stacked.activation_runs import can_stack
 from hyperstrip.training.runners.stacked.torch_stack import TABLE_ROWS_AT_ONCE, TorchStack
@@ -96,8 +97,9 @@ def choose_runner(data: Data, activation: Activation, width: int, recipe: Recipe
         return _for_own_model(data, Trial(activation, width, 0.0, 0), recipe)
     if not can_stack(activation, width):
         return Choice(PlainStack, "the activation mixes rows, draws numbers or keeps buffers")
-    compiled = (recipe.device, recipe.precision) == ("cpu", "fp32")
-    return Choice(TableStack if compiled and data.is_table and activation.body else TorchStack)
+    may_compile = data.is_table and (recipe.device, recipe.precision) == ("cpu", "fp32")
+    compiles = may_compile and curve_of(activation, width) is not None
+    return Choice(TableStack if compiles else TorchStack)
 
 
 def _for_own_model(data: Data, trial: Trial, recipe: Recipe) -> Choice:

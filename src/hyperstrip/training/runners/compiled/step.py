@@ -9,7 +9,7 @@ from hyperstrip.formulas import LOG_ALPHA_LIMIT
 from hyperstrip.kernels.jit import helper, inline
 from hyperstrip.kernels.matmul import matmul, transposed
 from hyperstrip.kernels.simd import LANES, load, splat, sqrt, store, total, where
-from hyperstrip.training.runners.compiled.activate import activate
+from hyperstrip.training.runners.compiled.activate import CURVE, activate
 from hyperstrip.training.scoring import row_losses
 from hyperstrip.training.spec import ADAM_BETAS, ADAM_EPSILON
 
@@ -17,7 +17,8 @@ _BETA1, _BETA2 = ADAM_BETAS
 
 
 MEMBER = np.dtype(
-    [(name, np.int64) for name in ("code", "is_cone", "learns_shape", "width", "start", "stop")]
+    CURVE.descr
+    + [(name, np.int64) for name in ("is_cone", "learns_shape", "width", "start", "stop")]
     + [("lr", "f8")]
 )
 """A trial, and the slice of the stack's flat state that is its own."""

@@ -1,7 +1,7 @@
-"""The stack that trains built-in activations on a table, on the CPU."""
+"""The stack that trains the built-in model on a table, on the CPU."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 import torch
@@ -15,10 +15,11 @@ from hyperstrip.kernels.threads import for_each
 from hyperstrip.prediction.architecture import Layer, from_layers
 from hyperstrip.training.models import starting_layers
 from hyperstrip.training.randomness import probe_rows
-from hyperstrip.training.runners.compiled.activate import COMPILED
+from hyperstrip.training.runners.compiled.activate import REGISTERS
 from hyperstrip.training.runners.compiled.batch import Scratch, Table
 from hyperstrip.training.runners.compiled.epochs import NumericRecipe, run_epochs
 from hyperstrip.training.runners.compiled.step import LAYER_ROWS, MEMBER, Sizes, Z, offsets
+from hyperstrip.training.runners.compiled.tracing import curve_of
 from hyperstrip.training.scaling import Scaling, fit_scaling
 from hyperstrip.training.scoring import auc, new_tally
 from hyperstrip.training.spec import MEASURES, METRICS, SCHEDULES, Recipe, Trial, mark_diverged
@@ -70,7 +71,7 @@ class TableStack:
 
     def _views(self, flat: np.ndarray, index: int) -> tuple[list[Layer], np.ndarray]:
         """One trial's layers and (layers, 3) shapes, in any array laid out as the weights are."""
-        *_, width, first, _, _ = self._members[index].item()
+        width, first = (int(self._members[name][index]) for name in ("width", "start"))
         own, sizes, layers = flat[first:], self._sizes, []
         for layer in range(sizes.depth + 1):
             start, pitch, biases, end = offsets(layer, width, sizes)
@@ -145,14 +146,12 @@ def _size(width: int, sizes: Sizes) -> int:
 
 def _members(trials: Sequence[Trial], sizes: Sizes) -> np.ndarray:
     members, start = np.empty(len(trials), MEMBER), 0
+    curve_for = cache(curve_of)
     for index, trial in enumerate(trials):
         stop = start + 3 * _size(trial.width, sizes)
-        record = trial.activation
-        traits = (
-            [one.body for one in COMPILED].index(record.body),
-            record.apex is not None,
-            record.learns_shape,
-        )
+        record, curve = trial.activation, curve_for(trial.activation, trial.width)
+        assert curve is not None
+        traits = (*curve.item(), record.apex is not None, record.learns_shape)
         members[index] = *traits, trial.width, start, stop, trial.lr
         start = stop
     return members
@@ -194,10 +193,10 @@ def new_scratch(table: Table, members: np.ndarray, sizes: Sizes) -> Scratch:
     longest = max(
         sizes.lanes * max(sizes.pitch, padded(widest), sizes.classes), _size(widest, sizes)
     )
+    longest = max(longest, REGISTERS if members["steps"].any() else 0)
     return Scratch(
-        work=aligned(
-            Z + LAYER_ROWS * sizes.depth, longest + LANES
-        ),  # an odd pitch spreads the cache sets
+        # An odd pitch spreads the cache sets.
+        work=aligned(Z + LAYER_ROWS * sizes.depth, longest + LANES),
         order=np.empty_like(table.train),
         outputs=aligned(2, len(members), sizes.classes * rows),
         truth=aligned(2, rows),
