@@ -5,7 +5,7 @@ python benchmarks/estimators.py others TABLES   tables that they were not
 python benchmarks/estimators.py scale
 python benchmarks/estimators.py starts
 
-TABLES is a folder of the CSV files that docs/performance/estimators.md names.
+TABLES is a folder of the CSV files that docs/performance.md names.
 `suite` needs the package interpret-core, whose explainable boosting machine takes most of its time.
 """
 
@@ -145,6 +145,8 @@ def cross_validate(tables, models=tuple(MODELS)):
 
 
 def summary(fits):
+    """Over the tables that every model has, so that like meets like."""
+    fits = fits[fits.groupby("table")["model"].transform("nunique") == fits["model"].nunique()]
     models = fits.groupby("model", sort=False)
     scores = fits.pivot_table("score", "model", "measure", sort=False)
     return scores.join([models["terms"].median(), models["fit_seconds"].sum() / FOLDS])
