@@ -51,6 +51,9 @@ def test_links_and_named_scripts_exist(page):
     paths = [page.parent / link for link in re.findall(r"\]\((?!https?:|#)([^)#]+)", text)]
     paths += [ROOT / script for script in re.findall(r"(?:benchmarks|examples)/\w+\.py", text)]
     assert [path for path in paths if not path.exists()] == []
+    for link, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#([^)]+)", text):
+        headings = re.findall(r"^#+ (.*)", (page.parent / (link or page)).read_text("utf-8"), re.M)
+        assert anchor in {re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings}
 
 
 def test_the_api_page_names_everything_public():
