@@ -79,6 +79,15 @@ def centred(z):
     return z - z.mean(0)
 
 
+class DrawnSlope(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.slope = torch.rand(()).item()
+
+    def forward(self, z):
+        return torch.tanh(self.slope * z)
+
+
 @pytest.mark.parametrize(
     ("activation", "runner"),
     [
@@ -89,6 +98,7 @@ def centred(z):
         (nn.Softmax(dim=1), TorchStack),
         (centred, PlainStack),
         (nn.RReLU, PlainStack),
+        (DrawnSlope, PlainStack),
         (nn.BatchNorm1d(5), PlainStack),
     ],
 )

@@ -120,6 +120,10 @@ class _Tracer(TorchDispatchMode):
         super().__init__()
         self.terms = {z: _INPUT}
 
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False  # or torch imports its compiler, which takes over a second
+
     def __torch_dispatch__(self, func: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
         named = kwargs or {}
         if not any(isinstance(a, Tensor) and a in self.terms for a in (*args, *named.values())):

@@ -53,16 +53,16 @@ class StackedActivations:
 
 
 def can_stack(activation: Activation, width: int) -> bool:
-    """Whether the activation treats rows apart and alike each time, and holds only parameters."""
+    """Whether it treats rows apart and alike each time, and only its parameters vary by seed."""
     if activation.own is None:
         return True
-    layer = _make(activation, 0)
+    layer, other = _make(activation, 0), _make(activation, 1)
     z = torch.randn(2, 8, width, generator=torch.Generator().manual_seed(0), device=_CPU)
     try:
         learned = {name: p.detach().expand(2, *p.shape) for name, p in _trained(layer).items()}
         with seeded(0, _CPU):
             together = _apply(layer.train(), learned, z)[1, :4]
-            alone = layer.eval()(z[1, :4].clone())
+            alone = functional_call(other.eval(), _trained(layer), z[1, :4].clone())
     except Exception:  # the plain runner will run it, or report its error
         return False
     stateless = next(layer.buffers(), None) is None
