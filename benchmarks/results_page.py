@@ -1,4 +1,4 @@
-"""Rebuilds the tables of docs/results.md from the trial tables in docs/results/.
+"""Rebuilds the tables and the figure of docs/results.md from the trials in docs/results/.
 
     python benchmarks/results_page.py [FOLDER]
 
@@ -18,8 +18,8 @@ import hyperstrip as hs
 from hyperstrip.analysis.design import Design
 from hyperstrip.analysis.findings import analyse, analyse_suite
 from hyperstrip.paper import claims, sections, slopes
-from hyperstrip.paper.protocols import TABLES
-from hyperstrip.report import tabular
+from hyperstrip.paper.protocols import PROTOCOLS, TABLES
+from hyperstrip.report import drawing, plots, tabular
 
 PAGE = Path(__file__).parents[1] / "docs" / "results.md"
 STORED = PAGE.with_suffix("")
@@ -55,6 +55,25 @@ def stored():
     return analyse(trials, curves, Design(**designs["cifar10"])), analyse_suite(on_tables)
 
 
+def at_full_length():
+    """A row for each network of the studies that are stored whole."""
+    rows = []
+    for name in (name for name in PROTOCOLS if (STORED / name).exists()):
+        findings = hs.load(STORED / name).findings
+        cells = tabular.score_table(findings).set_index("activation")
+        rows += [
+            (
+                name,
+                row.activation,
+                row.width,
+                row.seeds,
+                cells.at[row.activation, f"width {row.width}"],
+            )
+            for row in findings.scores.itertuples()
+        ]
+    return pd.DataFrame(rows, columns=["protocol", "activation", "width", "seeds", "accuracy"])
+
+
 def blocks(findings, on_tables):
     """The Markdown for each marked place in the page."""
     tested = claims.all_claims(findings, on_tables)
@@ -82,6 +101,7 @@ def blocks(findings, on_tables):
             f"claim {n}": tabular.as_markdown(sections.check_table(claim), claim.method)
             for n, claim in enumerate(tested, 1)
         },
+        "full length": tabular.as_markdown(at_full_length(), scores[1]),
         "slopes": tabular.as_markdown(slopes.slope_table(findings), slopes.slope_answer(findings)),
         "widths": tabular.as_markdown(
             tabular.score_table(on_tables.overall),
@@ -101,3 +121,4 @@ if __name__ == "__main__":
     for folder in sys.argv[1:]:
         export(Path(folder))
     PAGE.write_text(rebuilt(), "utf-8")
+    drawing.draw(plots.score_curves(stored()[0])).savefig(PAGE.parent / "images" / "figure-6.png")
