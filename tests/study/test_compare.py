@@ -52,6 +52,12 @@ def test_the_baseline_alone_trains_at_its_own_widths_and_the_folder_keeps_them(r
     assert len(hs.load("study").trials) == 2 * (len(cells) + 1)
 
 
+def test_a_baseline_whose_name_holds_a_comma_gets_its_own_widths(run):
+    own = {"leaky, 0.2": nn.LeakyReLU(0.2), "cone": "cone"}
+    trials = run(activations=own, baseline="leaky, 0.2", baseline_widths=[8]).trials
+    assert set(trials.query("width == 8").activation) == {"leaky, 0.2"}
+
+
 def test_by_default_cones_learn_a_strip_that_the_control_cannot(run):
     study = run(activations=None, control=True, lr=None, seeds=None, epochs=None)
     assert len(study.trials) == 6 * 3 * 30

@@ -13,7 +13,7 @@ from hyperstrip.analysis.statistics import FEWEST_SEEDS
 from hyperstrip.data.dataset import Data, Split
 from hyperstrip.data.splits import splitter
 from hyperstrip.errors import InputError
-from hyperstrip.study.settings import Settings, as_list
+from hyperstrip.study.settings import Settings
 
 TABLE_STEPS = 1500
 """About how many updates a table's trial gets, whatever its number of rows."""
@@ -56,11 +56,7 @@ def first_look(asked: Settings, data: Data, first: Split, may_drop: bool) -> Set
     """
     passes = len(first.train) * math.prod(data.x.shape[1:3]) / 64**2
     most = _image_epochs(math.ceil(len(first.train) / IMAGE_BATCH))
-    spare = (
-        {"gelu", "parameterized_cone"} - {*as_list(asked.baseline, "baselines")}
-        if may_drop
-        else set()
-    )
+    spare = {"gelu", "parameterized_cone"} - {*asked.baselines} if may_drop else set()
     return replace(
         asked,
         activations=[name for name in asked.activations if name not in spare],

@@ -12,7 +12,7 @@ from numbers import Integral, Real
 from typing import Any, Self
 
 from hyperstrip.activations import BUILT_IN
-from hyperstrip.analysis.design import SCALES
+from hyperstrip.analysis.design import SCALES, Design
 from hyperstrip.errors import InputError
 
 DATA, TRIALS, VERDICT, RUNNING = "Reading the data", "What to train", "The verdict", "Running"
@@ -239,9 +239,13 @@ class Settings:
         return cls(**{name: checks[name](v) for name, v in given.items() if v is not None})
 
     @property
+    def baselines(self) -> list[str]:
+        return Design(baseline=self.baseline).baselines
+
+    @property
     def cells(self) -> list[tuple[str, int]]:
         """Each activation with each of its widths."""
-        baselines = as_list(self.baseline, "baselines")
+        baselines = self.baselines
         with_extra = sorted({*self.widths, *(self.baseline_widths or ())})
         return [
             (name, width)
