@@ -10,6 +10,7 @@ import json
 import re
 import sys
 from dataclasses import asdict
+from functools import cache
 from pathlib import Path
 
 import pandas as pd
@@ -19,7 +20,8 @@ from hyperstrip.analysis.design import Design
 from hyperstrip.analysis.findings import analyse, analyse_suite
 from hyperstrip.paper import claims, sections, slopes
 from hyperstrip.paper.protocols import PROTOCOLS, TABLES
-from hyperstrip.report import drawing, plots, tabular
+from hyperstrip.report import tabular
+from hyperstrip.report.notebook import shown
 
 PAGE = Path(__file__).parents[1] / "docs" / "results.md"
 STORED = PAGE.with_suffix("")
@@ -44,6 +46,7 @@ def export(folder):
     path.write_text(json.dumps(designs, indent=1) + "\n")
 
 
+@cache
 def stored():
     designs = json.loads((STORED / "designs.json").read_text())
     trials, curves = (pd.read_csv(STORED / f"cifar10-{part}.csv") for part in ("trials", "curves"))
@@ -57,29 +60,21 @@ def stored():
 
 def at_full_length():
     """A row for each network of the studies that are stored whole."""
-    rows = []
-    for name in (name for name in PROTOCOLS if (STORED / name).exists()):
-        findings = hs.load(STORED / name).findings
-        cells = tabular.score_table(findings).set_index("activation")
-        rows += [
-            (
-                name,
-                row.activation,
-                row.width,
-                row.seeds,
-                cells.at[row.activation, f"width {row.width}"],
-            )
-            for row in findings.scores.itertuples()
-        ]
-    return pd.DataFrame(rows, columns=["protocol", "activation", "width", "seeds", "accuracy"])
+    scores = pd.concat(
+        tabular.written_scores(hs.load(STORED / name).findings).assign(protocol=name)
+        for name in PROTOCOLS
+        if (STORED / name).exists()
+    )
+    columns = ["protocol", "activation", "width", "seeds", "accuracy"]
+    return scores.rename(columns={"cell": "accuracy"})[columns]
 
 
 def blocks(findings, on_tables):
     """The Markdown for each marked place in the page."""
     tested = claims.all_claims(findings, on_tables)
     by_epoch = findings.curves.groupby(["activation", "epoch"])["score"].mean().unstack()
-    shown = by_epoch.loc[findings.activations, sorted({1, 3, by_epoch.columns[-1]})]
-    shown = shown.map(findings.design.scale.number).add_prefix("epoch ").reset_index()
+    along = by_epoch.loc[findings.activations, sorted({1, 3, by_epoch.columns[-1]})]
+    along = along.map(findings.design.scale.number).add_prefix("epoch ").reset_index()
     last = findings.curves[findings.curves["epoch"] == by_epoch.columns[-1]]
     learned = last.loc[last["activation"] == "parameterized_cone", ["alpha", "beta", "gamma"]]
     shape = ", ".join(
@@ -94,7 +89,7 @@ def blocks(findings, on_tables):
             for table in (
                 scores,
                 (tabular.verdict_table(findings), "Difference from relu, in points"),
-                (shown, "Mean test accuracy (%) along the way"),
+                (along, "Mean test accuracy (%) along the way"),
             )
         ),
         **{
@@ -121,4 +116,4 @@ if __name__ == "__main__":
     for folder in sys.argv[1:]:
         export(Path(folder))
     PAGE.write_text(rebuilt(), "utf-8")
-    drawing.draw(plots.score_curves(stored()[0])).savefig(PAGE.parent / "images" / "figure-6.png")
+    shown(stored()[0]).figure("curves").savefig(PAGE.parent / "images" / "figure-6.png")

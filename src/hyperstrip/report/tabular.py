@@ -36,15 +36,19 @@ _MARKDOWN = re.compile(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])")
 
 def score_table(findings: Findings) -> pd.DataFrame:
     """Mean ± standard deviation, with a row for each activation and a column for each width."""
+    return by_width(findings, written_scores(findings))
+
+
+def written_scores(findings: Findings) -> pd.DataFrame:
+    """`findings.scores`, with each mean ± standard deviation as text in the column `cell`."""
     number = findings.design.scale.number
-    scores = findings.scores
     cells = [
         "diverged"
         if row.diverged and row.diverged >= row.seeds
         else number(row.mean) + (f" ± {number(row.std)}" if row.seeds > 1 else "")
-        for row in scores.itertuples()
+        for row in findings.scores.itertuples()
     ]
-    return by_width(findings, scores.assign(cell=cells))
+    return findings.scores.assign(cell=cells)
 
 
 def rate_table(findings: Findings) -> pd.DataFrame:
