@@ -41,7 +41,7 @@ class Activation:
     learns_shape: bool = False
     """Whether α, β and γ are trained. The three fields above are then where it starts."""
     body: str | None = None
-    """Its Numba code in `kernels.curves`. Without any, it trains through torch."""
+    """Its Numba code in `kernels.curves`. Without any, it is traced or left to torch."""
     spread: float = 0.25
     """The standard deviation of its inputs at the start from which it learns best."""
 

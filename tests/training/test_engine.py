@@ -93,6 +93,7 @@ class DrawnSlope(nn.Module):
     [
         (torch.sin, TableStack),
         (torch.atan, TorchStack),
+        (torch.atan_, TorchStack),
         (nn.PReLU, TorchStack),
         (nn.ReLU(inplace=True), TableStack),
         (nn.Softmax(dim=1), TorchStack),
